@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// buildVersion is set for a release with
+// -ldflags "-X github.com/chandler-storage/chandler/core/internal/cli.buildVersion=v1.2.3".
+var buildVersion string
+
+// version is the release, else the module version that Go recorded, else "dev".
+func version() string {
+	if buildVersion != "" {
+		return buildVersion
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+func init() { register(newVersionCommand) }
+
+func newVersionCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print chandler's version", Args: cobra.NoArgs}
+	format := outputFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		info := struct {
+			Version  string `json:"version"`
+			Go       string `json:"go"`
+			Platform string `json:"platform"`
+		}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		if format.structured() {
+			return format.print(a.stdout, info)
+		}
+		_, err := fmt.Fprintf(a.stdout, "chandler %s (%s, %s)\n", info.Version, info.Go, info.Platform)
+		return err
+	}
+	return cmd
+}
