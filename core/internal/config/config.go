@@ -1,0 +1,82 @@
+// Package config turns HCL into a checked [Config].
+package config
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// DefaultProvisioner is the provisioner's name unless the configuration gives another.
+const DefaultProvisioner = "chandler.storage"
+
+// Config is a whole configuration, with defaults filled in.
+type Config struct {
+	// Installation is empty if it is to be generated and kept in the API.
+	Installation string
+	Provisioner  string
+	// Backends and Classes are in the order they were written.
+	Backends []Backend
+	Classes  []Class
+}
+
+// Backend is one configured instance of a plugin.
+type Backend struct {
+	Name   string
+	Plugin string
+	// Path is the plugin's executable, absolute. SHA256 is its pin in hex, if any.
+	Path   string
+	SHA256 string
+	// Settings is the plugin's part of the block, as a JSON object. It holds secrets.
+	Settings json.RawMessage
+
+	// Parallel is the most calls in flight at once.
+	Parallel int
+	// Timeout bounds one call.
+	Timeout time.Duration
+	// Settle is how long a call that was given up on may still take effect.
+	Settle time.Duration
+	// RecycleAttempts is how often a scrub may fail before the volume is Failed.
+	RecycleAttempts int
+	// Cordoned stops new volumes.
+	Cordoned bool
+	// PerNode runs the backend in each node's agent instead of the core.
+	PerNode bool
+	// Env is added to the plugin's environment. It holds secrets.
+	Env map[string]string
+}
+
+// Reclaim is what happens to a volume when its claim ends.
+type Reclaim string
+
+// The reclaim policies.
+const (
+	ReclaimDelete  Reclaim = "delete"
+	ReclaimRetain  Reclaim = "retain"
+	ReclaimRecycle Reclaim = "recycle"
+)
+
+// Class maps a StorageClass to backends.
+type Class struct {
+	Name            string
+	Default         bool
+	Reclaim         Reclaim
+	KeepDeletedFor  time.Duration
+	WaitForConsumer bool
+	MountOptions    []string
+	// MaxSize is in bytes; zero means no limit.
+	MaxSize int64
+	// Namespaces are globs for path.Match; empty means all.
+	Namespaces []string
+	// Uses has at least one entry, in the order to try them.
+	Uses []Use
+}
+
+// Use is one backend that a class can be served from.
+type Use struct {
+	Backend    string
+	Parameters sdk.Parameters
+	// MountOptions come after the class's.
+	MountOptions []string
+}

@@ -1,0 +1,40 @@
+package sdk
+
+import "context"
+
+// Attacher makes volumes with a [Block] source appear as devices on nodes.
+type Attacher interface {
+	// Attach returns once the volume is attached to the node, and succeeds if it
+	// already was. It answers [InUse] if another node holds a volume that only
+	// one may have, and [Exhausted] if the node can take no more. After any
+	// error the core assumes that the volume may be attached.
+	Attach(ctx context.Context, req AttachRequest) (AttachResponse, error)
+	// Detach returns once the volume is not attached to the node. It succeeds
+	// if it never was, or if the node or the volume is gone.
+	Detach(ctx context.Context, req DetachRequest) (DetachResponse, error)
+}
+
+// AttachRequest asks to attach a volume to a node.
+type AttachRequest struct {
+	Volume   Ref
+	Node     Node
+	ReadOnly bool
+}
+
+// AttachResponse tells a node how to find its new device.
+type AttachResponse struct {
+	// DevicePaths are absolute paths under /dev; the node takes the first that
+	// exists. Give only paths that cannot name another volume's device, such as
+	// those in /dev/disk/by-id: a blank device gets formatted.
+	DevicePaths []string
+}
+
+// DetachRequest asks to detach a volume from a node.
+type DetachRequest struct {
+	Volume Ref
+	// Node has the name and provider ID that Attach was given.
+	Node Node
+}
+
+// DetachResponse says that the volume is not attached to the node.
+type DetachResponse struct{}
