@@ -41,6 +41,9 @@ type Plugin[S any] struct {
 	RawBlock bool
 	// NodeLocal says that volumes exist only on the machine that runs the plugin.
 	NodeLocal bool
+	// Env lists globs, such as "AWS_*", for the variables of the core's
+	// environment that the plugin needs. It gets few others.
+	Env []string
 
 	// New returns the driver for one backend. It is called once per process,
 	// and again later if it fails. Its context ends when it returns. A driver

@@ -1,0 +1,165 @@
+// Package client calls a plugin over gRPC, in the SDK's types.
+//
+// It passes on whatever the plugin answers, right or wrong: the core and the
+// conformance suite each judge that in their own way.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/chandler-storage/chandler/internal/pluginv1"
+	"github.com/chandler-storage/chandler/internal/schema"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Client is one plugin process. It has the methods of every interface in package
+// sdk, whatever the plugin can do. Every error is an [*sdk.Error].
+type Client struct {
+	rpc pluginv1.PluginServiceClient
+}
+
+// New returns a client for the plugin at the other end of conn.
+func New(conn grpc.ClientConnInterface) *Client {
+	return &Client{rpc: pluginv1.NewPluginServiceClient(conn)}
+}
+
+// Description is what a plugin says of itself; see [sdk.Plugin].
+type Description struct {
+	Name, Version, Summary string
+	Settings, Parameters   schema.Fields
+	// AccessModes is empty if volumes can have any.
+	AccessModes         []sdk.AccessMode
+	RawBlock, NodeLocal bool
+	Env                 []string
+}
+
+// Setup is one backend block.
+type Setup struct {
+	Settings     json.RawMessage
+	Installation string
+	Backend      string
+}
+
+// Abilities lists the optional interfaces that a configured plugin implements.
+type Abilities struct {
+	Locate, Delete, Recycle, Resize, Attach, List, Find, Adopt bool
+}
+
+// Describe asks what the plugin is. It needs no settings.
+func (c *Client) Describe(ctx context.Context) (Description, error) {
+	out, err := c.rpc.Describe(ctx, &pluginv1.DescribeRequest{})
+	d := Description{
+		Name: out.GetName(), Version: out.GetVersion(), Summary: out.GetSummary(),
+		Settings: schema.FromProto(out.GetSettings()), Parameters: schema.FromProto(out.GetParameters()),
+		RawBlock: out.GetRawBlock(), NodeLocal: out.GetNodeLocal(), Env: out.GetEnv(),
+	}
+	for _, mode := range out.GetAccessModes() {
+		d.AccessModes = append(d.AccessModes, sdk.AccessMode(mode))
+	}
+	return d, errorFromProto(ctx, err)
+}
+
+// ValidateSettings has the plugin check a backend block. It touches no storage.
+func (c *Client) ValidateSettings(ctx context.Context, object json.RawMessage) (schema.Problems, error) {
+	return c.validate(ctx, &pluginv1.ValidateRequest{Subject: &pluginv1.ValidateRequest_SettingsJson{SettingsJson: string(object)}})
+}
+
+// ValidateParameters has the plugin check a class's parameters. It touches no storage.
+func (c *Client) ValidateParameters(ctx context.Context, object json.RawMessage) (schema.Problems, error) {
+	return c.validate(ctx, &pluginv1.ValidateRequest{Subject: &pluginv1.ValidateRequest_ParametersJson{ParametersJson: string(object)}})
+}
+
+func (c *Client) validate(ctx context.Context, in *pluginv1.ValidateRequest) (schema.Problems, error) {
+	out, err := c.rpc.Validate(ctx, in)
+	var problems schema.Problems
+	for _, p := range out.GetProblems() {
+		problems = append(problems, schema.Problem{Field: p.GetField(), Message: p.GetMessage()})
+	}
+	return problems, errorFromProto(ctx, err)
+}
+
+// Health returns the longest that a call still running has outlived its context.
+func (c *Client) Health(ctx context.Context) (overrun time.Duration, err error) {
+	out, err := c.rpc.Health(ctx, &pluginv1.HealthRequest{})
+	return out.GetOverrun().AsDuration(), errorFromProto(ctx, err)
+}
+
+// Configure points the plugin at its storage.
+func (c *Client) Configure(ctx context.Context, setup Setup) (Abilities, error) {
+	out, err := c.rpc.Configure(ctx, &pluginv1.ConfigureRequest{
+		SettingsJson: string(setup.Settings), Installation: setup.Installation, Backend: setup.Backend,
+	})
+	can := out.GetAbilities()
+	return Abilities{
+		Locate: can.GetLocate(), Delete: can.GetDelete(), Recycle: can.GetRecycle(), Resize: can.GetResize(),
+		Attach: can.GetAttach(), List: can.GetList(), Find: can.GetFind(), Adopt: can.GetAdopt(),
+	}, errorFromProto(ctx, err)
+}
+
+// Locate implements [sdk.Locator].
+func (c *Client) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
+	out, err := c.rpc.Locate(ctx, &pluginv1.LocateRequest{})
+	return sdk.LocateResponse{Location: out.GetLocation()}, errorFromProto(ctx, err)
+}
+
+// Create implements [sdk.Creater].
+func (c *Client) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
+	out, err := c.rpc.Create(ctx, createToProto(req))
+	return volumeFromProto(out.GetVolume()), errorFromProto(ctx, err)
+}
+
+// Delete implements [sdk.Deleter].
+func (c *Client) Delete(ctx context.Context, req sdk.DeleteRequest) (sdk.DeleteResponse, error) {
+	_, err := c.rpc.Delete(ctx, &pluginv1.DeleteRequest{Volume: refToProto(req.Volume)})
+	return sdk.DeleteResponse{}, errorFromProto(ctx, err)
+}
+
+// Recycle implements [sdk.Recycler].
+func (c *Client) Recycle(ctx context.Context, req sdk.RecycleRequest) (sdk.RecycleResponse, error) {
+	_, err := c.rpc.Recycle(ctx, &pluginv1.RecycleRequest{Volume: refToProto(req.Volume), ClaimUid: req.ClaimUID})
+	return sdk.RecycleResponse{}, errorFromProto(ctx, err)
+}
+
+// Resize implements [sdk.Resizer].
+func (c *Client) Resize(ctx context.Context, req sdk.ResizeRequest) (sdk.ResizeResponse, error) {
+	out, err := c.rpc.Resize(ctx, &pluginv1.ResizeRequest{Volume: refToProto(req.Volume), SizeBytes: req.Size})
+	return sdk.ResizeResponse{Capacity: out.GetCapacityBytes()}, errorFromProto(ctx, err)
+}
+
+// Attach implements [sdk.Attacher].
+func (c *Client) Attach(ctx context.Context, req sdk.AttachRequest) (sdk.AttachResponse, error) {
+	out, err := c.rpc.Attach(ctx, &pluginv1.AttachRequest{Volume: refToProto(req.Volume), Node: nodeToProto(req.Node), ReadOnly: req.ReadOnly})
+	return sdk.AttachResponse{DevicePaths: out.GetDevicePaths()}, errorFromProto(ctx, err)
+}
+
+// Detach implements [sdk.Attacher].
+func (c *Client) Detach(ctx context.Context, req sdk.DetachRequest) (sdk.DetachResponse, error) {
+	_, err := c.rpc.Detach(ctx, &pluginv1.DetachRequest{Volume: refToProto(req.Volume), Node: nodeToProto(req.Node)})
+	return sdk.DetachResponse{}, errorFromProto(ctx, err)
+}
+
+// List implements [sdk.Lister].
+func (c *Client) List(ctx context.Context, req sdk.ListRequest) (sdk.ListResponse, error) {
+	out, err := c.rpc.List(ctx, &pluginv1.ListRequest{PageToken: req.PageToken})
+	resp := sdk.ListResponse{NextPageToken: out.GetNextPageToken()}
+	for _, entry := range out.GetEntries() {
+		resp.Entries = append(resp.Entries, entryFromProto(entry))
+	}
+	return resp, errorFromProto(ctx, err)
+}
+
+// Find implements [sdk.Finder].
+func (c *Client) Find(ctx context.Context, req sdk.FindRequest) (sdk.Entry, error) {
+	out, err := c.rpc.Find(ctx, &pluginv1.FindRequest{Id: req.ID, Source: sourceToProto(req.Source)})
+	return entryFromProto(out.GetEntry()), errorFromProto(ctx, err)
+}
+
+// Adopt implements [sdk.Adopter].
+func (c *Client) Adopt(ctx context.Context, req sdk.AdoptRequest) (sdk.Volume, error) {
+	out, err := c.rpc.Adopt(ctx, &pluginv1.AdoptRequest{Id: req.ID, Name: req.Name, Claim: claimToProto(req.Claim), SizeBytes: req.Size})
+	return volumeFromProto(out.GetVolume()), errorFromProto(ctx, err)
+}

@@ -1,0 +1,120 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/chandler-storage/chandler/internal/pluginv1"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// errorFromProto takes the kind from the details alone. gRPC itself answers
+// ResourceExhausted for a large message, which must not read as "storage is full".
+func errorFromProto(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	answer := status.Convert(err)
+	out := &sdk.Error{Err: errors.New(answer.Message())}
+	for _, detail := range answer.Details() {
+		if d, ok := detail.(*pluginv1.ErrorDetail); ok {
+			if _, known := pluginv1.ErrorKind_name[int32(d.GetKind())]; known {
+				out.Kind = sdk.Kind(d.GetKind())
+			}
+			out.RetryAfter = max(0, d.GetRetryAfter().AsDuration())
+		}
+	}
+	ended := ctx.Err()
+	// The plugin may notice the deadline a moment before our own timer fires.
+	if deadline, ok := ctx.Deadline(); ok && ended == nil && !time.Now().Before(deadline) {
+		ended = context.DeadlineExceeded
+	}
+	if ended != nil && out.Kind == sdk.Unknown {
+		out.Err = fmt.Errorf("the plugin did not finish: %w", ended)
+	}
+	return out
+}
+
+func createToProto(req sdk.CreateRequest) *pluginv1.CreateRequest {
+	out := &pluginv1.CreateRequest{
+		Name: req.Name, Claim: claimToProto(req.Claim), SizeBytes: req.Size, RawBlock: req.RawBlock,
+		ParametersJson: string(req.Parameters), Node: nodeToProto(req.Node), Location: req.Location,
+	}
+	for _, mode := range req.AccessModes {
+		out.AccessModes = append(out.AccessModes, string(mode))
+	}
+	for _, topology := range req.AllowedTopologies {
+		out.AllowedTopologies = append(out.AllowedTopologies, &pluginv1.Topology{Labels: topology})
+	}
+	return out
+}
+
+func claimToProto(c sdk.Claim) *pluginv1.Claim {
+	return &pluginv1.Claim{Namespace: c.Namespace, Name: c.Name, Uid: c.UID}
+}
+
+func nodeToProto(n sdk.Node) *pluginv1.Node {
+	return &pluginv1.Node{Name: n.Name, ProviderId: n.ProviderID, Labels: n.Labels}
+}
+
+func refToProto(r sdk.Ref) *pluginv1.Ref {
+	return &pluginv1.Ref{Name: r.Name, Id: r.ID, Attributes: r.Attributes, StaticSource: sourceToProto(r.Static), Location: r.Location}
+}
+
+func volumeFromProto(in *pluginv1.Volume) sdk.Volume {
+	v := sdk.Volume{
+		ID: in.GetId(), Capacity: in.GetCapacityBytes(), Source: sourceFromProto(in.GetSource()),
+		Attributes: in.GetAttributes(), MountOptions: in.GetMountOptions(),
+	}
+	for _, topology := range in.GetTopologies() {
+		v.Topologies = append(v.Topologies, topology.GetLabels())
+	}
+	return v
+}
+
+func entryFromProto(in *pluginv1.Entry) sdk.Entry {
+	claim := in.GetClaim()
+	e := sdk.Entry{
+		Volume: volumeFromProto(in.GetVolume()), Name: in.GetName(), Installation: in.GetInstallation(), Attached: in.GetAttached(),
+		Claim: sdk.Claim{Namespace: claim.GetNamespace(), Name: claim.GetName(), UID: claim.GetUid()},
+	}
+	if created := in.GetCreated(); created != nil {
+		e.Created = created.AsTime()
+	}
+	return e
+}
+
+func sourceToProto(source sdk.Source) *pluginv1.Source {
+	switch s := source.(type) {
+	case nil:
+		return nil
+	case sdk.HostPath:
+		return pluginv1.HostPath(s).Proto()
+	case sdk.NFS:
+		return pluginv1.NFS(s).Proto()
+	case sdk.Block:
+		return pluginv1.Block(s).Proto()
+	case sdk.CSI:
+		return pluginv1.CSI(s).Proto()
+	}
+	// Sent as no source at all, a static volume would be taken for one to delete by name.
+	return &pluginv1.Source{}
+}
+
+func sourceFromProto(in *pluginv1.Source) sdk.Source {
+	switch s := in.Plain().(type) {
+	case pluginv1.HostPath:
+		return sdk.HostPath(s)
+	case pluginv1.NFS:
+		return sdk.NFS(s)
+	case pluginv1.Block:
+		return sdk.Block(s)
+	case pluginv1.CSI:
+		return sdk.CSI(s)
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package sdk
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/chandler-storage/chandler/internal/pluginv1"
+)
+
+// This file is the plugin's half of the wire: requests in, responses out. The
+// other half is in internal/client, which imports this package.
+
+// The core reads the kind from the details; the code is for tools that show one.
+var kindCodes = map[Kind]codes.Code{
+	Invalid: codes.InvalidArgument, Exhausted: codes.ResourceExhausted, InUse: codes.FailedPrecondition,
+	NotFound: codes.NotFound, Unavailable: codes.Unavailable, Throttled: codes.Unavailable,
+}
+
+// maxErrorLength keeps an error well within the size of a gRPC trailer.
+const maxErrorLength = 16 << 10
+
+func errorToProto(err error) error {
+	kind := KindOf(err)
+	code, known := kindCodes[kind]
+	if !known {
+		kind, code = Unknown, codes.Unknown
+	}
+	text := err.Error()
+	plain := status.New(code, validText(text[:min(len(text), maxErrorLength)]))
+	detailed, detailErr := plain.WithDetails(&pluginv1.ErrorDetail{
+		Kind: pluginv1.ErrorKind(kind), RetryAfter: durationpb.New(RetryAfter(err)),
+	})
+	if detailErr != nil {
+		return plain.Err()
+	}
+	return detailed.Err()
+}
+
+// validText makes text fit a protobuf string, which must be UTF-8.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func createFromProto(in *pluginv1.CreateRequest) CreateRequest {
+	req := CreateRequest{
+		Name: in.GetName(), Claim: claimFromProto(in.GetClaim()), Size: in.GetSizeBytes(),
+		RawBlock: in.GetRawBlock(), Node: nodeFromProto(in.GetNode()), Location: in.GetLocation(),
+	}
+	if object := in.GetParametersJson(); object != "" {
+		req.Parameters = Parameters(object)
+	}
+	for _, mode := range in.GetAccessModes() {
+		req.AccessModes = append(req.AccessModes, AccessMode(mode))
+	}
+	for _, topology := range in.GetAllowedTopologies() {
+		req.AllowedTopologies = append(req.AllowedTopologies, topology.GetLabels())
+	}
+	return req
+}
+
+func claimFromProto(in *pluginv1.Claim) Claim {
+	return Claim{Namespace: in.GetNamespace(), Name: in.GetName(), UID: in.GetUid()}
+}
+
+func nodeFromProto(in *pluginv1.Node) Node {
+	return Node{Name: in.GetName(), ProviderID: in.GetProviderId(), Labels: in.GetLabels()}
+}
+
+func refFromProto(in *pluginv1.Ref) Ref {
+	return Ref{
+		Name: in.GetName(), ID: in.GetId(), Attributes: in.GetAttributes(),
+		Static: sourceFromProto(in.GetStaticSource()), Location: in.GetLocation(),
+	}
+}
+
+func volumeToProto(v Volume) *pluginv1.Volume {
+	out := &pluginv1.Volume{
+		Id: v.ID, CapacityBytes: v.Capacity, Source: sourceToProto(v.Source),
+		Attributes: v.Attributes, MountOptions: v.MountOptions,
+	}
+	for _, topology := range v.Topologies {
+		out.Topologies = append(out.Topologies, &pluginv1.Topology{Labels: topology})
+	}
+	return out
+}
+
+func entryToProto(e Entry) *pluginv1.Entry {
+	out := &pluginv1.Entry{
+		Volume: volumeToProto(e.Volume), Name: e.Name, Installation: e.Installation, Attached: e.Attached,
+		Claim: &pluginv1.Claim{Namespace: e.Claim.Namespace, Name: e.Claim.Name, Uid: e.Claim.UID},
+	}
+	if !e.Created.IsZero() {
+		out.Created = timestamppb.New(e.Created)
+	}
+	return out
+}
+
+func sourceToProto(source Source) *pluginv1.Source {
+	switch s := source.(type) {
+	case HostPath:
+		return pluginv1.HostPath(s).Proto()
+	case NFS:
+		return pluginv1.NFS(s).Proto()
+	case Block:
+		return pluginv1.Block(s).Proto()
+	case CSI:
+		return pluginv1.CSI(s).Proto()
+	}
+	return nil
+}
+
+func sourceFromProto(in *pluginv1.Source) Source {
+	switch s := in.Plain().(type) {
+	case pluginv1.HostPath:
+		return HostPath(s)
+	case pluginv1.NFS:
+		return NFS(s)
+	case pluginv1.Block:
+		return Block(s)
+	case pluginv1.CSI:
+		return CSI(s)
+	}
+	return nil
+}
