@@ -49,10 +49,12 @@ func (fs Fields) values(object []byte) (map[string]any, Problems) {
 
 	var problems Problems
 	writtenAs := map[string]string{}
+	misspelt := map[string]bool{}
 	for _, written := range slices.Sorted(maps.Keys(given)) {
 		f, known := fs.Lookup(written)
 		if !known {
 			problems = append(problems, Problem{written, "unknown field; " + suggest.Hint(written, fs.Names())})
+			misspelt[suggest.Nearest(written, fs.Names())] = true
 			continue
 		}
 		if _, isPrefix := f.prefix(); isPrefix {
@@ -75,7 +77,7 @@ func (fs Fields) values(object []byte) (map[string]any, Problems) {
 
 	for _, f := range fs {
 		switch _, set := writtenAs[f.Name]; {
-		case set:
+		case set, misspelt[f.Name]:
 		case f.Required:
 			problems = append(problems, Problem{f.Name, "is required; give it a value"})
 		case f.Default != "":

@@ -1,4 +1,8 @@
 // Package config turns HCL into a checked [Config].
+//
+// [Load] checks all that the core knows about. The bodies of backend and use
+// blocks are the plugins' to judge: package backend asks them, and reports
+// through each [Block], so that every problem shows at once and with its line.
 package config
 
 import (
@@ -11,6 +15,15 @@ import (
 // DefaultProvisioner is the provisioner's name unless the configuration gives another.
 const DefaultProvisioner = "chandler.storage"
 
+// Defaults of a backend's core block.
+const (
+	DefaultParallel        = 16
+	DefaultTimeout         = 5 * time.Minute
+	DefaultSettle          = 2 * time.Minute
+	DefaultNodeLocalSettle = 5 * time.Second
+	DefaultRecycleAttempts = 3
+)
+
 // Config is a whole configuration, with defaults filled in.
 type Config struct {
 	// Installation is empty if it is to be generated and kept in the API.
@@ -19,6 +32,10 @@ type Config struct {
 	// Backends and Classes are in the order they were written.
 	Backends []Backend
 	Classes  []Class
+	// Plugins finds executables as this configuration says.
+	Plugins Plugins
+
+	source *source // nil unless read from files
 }
 
 // Backend is one configured instance of a plugin.
@@ -45,6 +62,22 @@ type Backend struct {
 	PerNode bool
 	// Env is added to the plugin's environment. It holds secrets.
 	Env map[string]string
+
+	// Secrets are the parts of Env that came from file() and env().
+	Secrets []string
+	// SettleUnset says that Settle is the default, which depends on the plugin.
+	SettleUnset bool
+	// Reattach is the socket of a plugin under a debugger, to use instead of Path.
+	Reattach string
+}
+
+// ForNodeLocal returns the backend with the defaults for a plugin whose volumes are
+// on its own machine, where no remote system can act on a call minutes later.
+func (b Backend) ForNodeLocal() Backend {
+	if b.SettleUnset {
+		b.Settle = DefaultNodeLocalSettle
+	}
+	return b
 }
 
 // Reclaim is what happens to a volume when its claim ends.
