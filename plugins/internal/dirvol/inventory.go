@@ -1,0 +1,193 @@
+package dirvol
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const pageSize = 1000
+
+func (v *Volumes) describe(r *root, n *note) sdk.Entry {
+	return sdk.Entry{
+		Volume: sdk.Volume{ID: n.Directory, Capacity: n.Size, Source: v.tree.Source(r.pathOf(n.Directory))},
+		Name:   n.Name, Installation: n.Installation, Claim: sdk.Claim(n.Claim), Created: n.Created,
+	}
+}
+
+// List returns the volumes that have both a note and a directory, by name.
+func (v *Volumes) List(ctx context.Context, req sdk.ListRequest) (sdk.ListResponse, error) {
+	var page sdk.ListResponse
+	r, err := v.look(ctx)
+	if errors.Is(err, errNoRoot) {
+		return page, nil
+	} else if err != nil {
+		return page, err
+	}
+	defer r.Close()
+
+	var names []string
+	err = r.inTable(ctx, notesDir, func(dir Dir) (err error) {
+		names, err = dir.Names(ctx)
+		return err
+	})
+	if ignoreMissing(err) != nil {
+		return page, err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name <= req.PageToken })
+	slices.Sort(names)
+	if len(names) > pageSize {
+		names, page.NextPageToken = names[:pageSize], names[pageSize-1]
+	}
+	for _, name := range names {
+		n, err := r.noteNamed(ctx, name)
+		exists := false
+		if n != nil {
+			exists, err = r.has(ctx, n.Directory)
+		}
+		if err != nil {
+			return sdk.ListResponse{}, err
+		}
+		if exists {
+			page.Entries = append(page.Entries, v.describe(r, n))
+		}
+	}
+	return page, nil
+}
+
+// Find describes a directory directly under the root, given its name or its
+// absolute path, or a static volume's directory at any depth.
+func (v *Volumes) Find(ctx context.Context, req sdk.FindRequest) (sdk.Entry, error) {
+	rel, err := v.directoryOf(req.ID)
+	if req.Source != nil {
+		rel, err = v.staticPath(req.Source)
+	}
+	if err != nil {
+		return sdk.Entry{}, err
+	}
+	r, err := v.look(ctx)
+	if errors.Is(err, errNoRoot) {
+		return sdk.Entry{}, sdk.Errorf(sdk.NotFound, "%s does not exist", v.tree.Paths()[0])
+	} else if err != nil {
+		return sdk.Entry{}, err
+	}
+	defer r.Close()
+
+	t, err := r.find(ctx, rel)
+	if err != nil {
+		return sdk.Entry{}, err
+	}
+	defer t.close()
+	var n *note
+	if req.Source != nil {
+		err = r.checkStatic(ctx, rel)
+	} else {
+		n, err = r.noteAt(ctx, rel)
+	}
+	if err != nil {
+		return sdk.Entry{}, err
+	}
+	if n == nil {
+		n = &note{Directory: rel}
+	}
+	return v.describe(r, n), nil
+}
+
+// find opens an existing directory that may be a volume.
+func (r *root) find(ctx context.Context, rel string) (t target, err error) {
+	t.parent, t.dir, err = r.descend(ctx, rel)
+	if errors.Is(err, fs.ErrNotExist) {
+		return target{}, sdk.Errorf(sdk.NotFound, "%q does not exist", r.pathOf(rel))
+	} else if err != nil {
+		return target{}, err
+	}
+	if err := r.checkNotRoot(ctx, t.dir, rel); err != nil {
+		t.close()
+		return target{}, err
+	}
+	return t, nil
+}
+
+// directoryOf turns an ID, as an operator typed it, into a directory's name.
+func (v *Volumes) directoryOf(id string) (string, error) {
+	if !path.IsAbs(id) {
+		id = v.tree.Paths()[0] + "/" + id
+	}
+	rel, err := v.relative(id)
+	if strings.Contains(rel, "/") {
+		return "", sdk.Errorf(sdk.Invalid, "%q is not directly under the root; import it through a backend whose root is %q", id, path.Dir(path.Clean(id)))
+	}
+	return rel, err
+}
+
+// Adopt makes a directory directly under the root a volume, where it stands.
+func (v *Volumes) Adopt(ctx context.Context, req sdk.AdoptRequest) (sdk.Volume, error) {
+	directory, err := v.directoryOf(req.ID)
+	if err := errors.Join(err, checkName(req.Name)); err != nil {
+		return sdk.Volume{}, err
+	}
+	r, err := v.enter(ctx, "")
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	defer r.Close()
+	release, err := v.busy.lock(ctx, directory)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	defer release()
+
+	n, err := r.draftAdoption(ctx, directory, req.Name)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	formerName := n.Name
+	n.Name, n.Installation, n.Claim = req.Name, v.options.Installation, claim(req.Claim)
+	if req.Size > 0 {
+		n.Size = req.Size
+	}
+	if n.Size == 0 {
+		return sdk.Volume{}, sdk.Errorf(sdk.Invalid, "%s is a plain directory with no size of its own; give the size to note", r.pathOf(directory))
+	}
+	// The new note counts from the moment the directory points at it, and at
+	// that moment the old one stops. A crash leaves exactly one owner.
+	if err := r.writeNote(ctx, n); err != nil {
+		return sdk.Volume{}, err
+	}
+	if err := r.put(ctx, adoptedDir, keyFor(directory), []byte(n.Name)); err != nil {
+		return sdk.Volume{}, err
+	}
+	if formerName != "" && formerName != n.Name {
+		err = r.drop(ctx, notesDir, formerName)
+	}
+	return v.describe(r, n).Volume, err
+}
+
+// draftAdoption returns the directory's note, or the start of one, if name may take it.
+func (r *root) draftAdoption(ctx context.Context, directory, name string) (*note, error) {
+	switch other, err := r.noteNamed(ctx, name); {
+	case err != nil:
+		return nil, err
+	case other != nil && other.Directory != directory:
+		return nil, sdk.Errorf(sdk.Invalid, "the name %s is taken by %s", name, r.pathOf(other.Directory))
+	}
+	t, err := r.find(ctx, directory)
+	if err != nil {
+		return nil, err
+	}
+	defer t.close()
+	if n, err := r.noteAt(ctx, directory); n != nil || err != nil {
+		return n, err
+	}
+	if err := r.checkNoRootWithin(ctx, t.dir, directory, 0); err != nil {
+		return nil, err
+	}
+	access, err := t.dir.Access(ctx)
+	return &note{Directory: directory, Access: access, Created: time.Now().UTC()}, err
+}

@@ -1,0 +1,135 @@
+package dirvol
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const noteFormat = 1
+
+// note is what the plugin knows of a volume. It is filed under the volume's
+// name, and counts only while its directory points back at that name.
+type note struct {
+	Format       int       `json:"format"`
+	Name         string    `json:"name"`
+	Directory    string    `json:"directory"`
+	Installation string    `json:"installation"`
+	Claim        claim     `json:"claim,omitzero"`
+	Size         int64     `json:"size"`
+	Access       Access    `json:"access"`
+	Created      time.Time `json:"created"`
+	// Recycled lists the UIDs of the claims whose data has been scrubbed.
+	Recycled []string `json:"recycled,omitempty"`
+}
+
+type claim struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid,omitempty"`
+}
+
+var (
+	volumeName = regexp.MustCompile(`^[a-z0-9][-a-z0-9]{0,62}$`)
+	unsafeText = regexp.MustCompile(`^\.|[^-.a-z0-9]`)
+)
+
+func checkName(name string) error {
+	if !volumeName.MatchString(name) {
+		return sdk.Errorf(sdk.Invalid, "the volume name %q is not a DNS label", name)
+	}
+	return nil
+}
+
+// directoryFor names a new volume's directory within the 255 bytes that file
+// systems allow. Only the volume's name makes it unique; the rest is for people.
+func directoryFor(c sdk.Claim, name string) string {
+	part := func(text string, limit int) string {
+		text = unsafeText.ReplaceAllString(strings.ToLower(text), "-")
+		return text[:min(len(text), limit)]
+	}
+	return part(c.Namespace, 63) + "_" + part(c.Name, 120) + "_" + name
+}
+
+// keyFor turns any text into a file name.
+func keyFor(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:])
+}
+
+// readNote returns the note filed under name, or nil.
+func (r *root) readNote(ctx context.Context, name string) (*note, error) {
+	if !volumeName.MatchString(name) {
+		return nil, nil
+	}
+	data, err := r.get(ctx, notesDir, name)
+	if data == nil {
+		return nil, err
+	}
+	file := r.pathOf(ownDir + "/" + notesDir + "/" + name)
+	var n note
+	err = json.Unmarshal(data, &n)
+	switch {
+	case n.Format > noteFormat:
+		return nil, sdk.Errorf(sdk.Unavailable, "%s has format %d, and this plugin reads up to %d; upgrade it", file, n.Format, noteFormat)
+	case err != nil || n.Name != name || !mayBeVolume(n.Directory):
+		return nil, fmt.Errorf("%s is damaged; restore it from a backup, or remove it and import the volume's directory", file)
+	}
+	return &n, nil
+}
+
+func (r *root) writeNote(ctx context.Context, n *note) error {
+	n.Format = noteFormat
+	data, err := json.MarshalIndent(n, "", "  ")
+	if err != nil {
+		return err
+	}
+	return r.put(ctx, notesDir, n.Name, append(data, '\n'))
+}
+
+// nameFor returns the name that a directory points at: the one that last
+// adopted it, else the end of its own.
+func (r *root) nameFor(ctx context.Context, directory string) (string, error) {
+	name, err := r.get(ctx, adoptedDir, keyFor(directory))
+	if name != nil || err != nil {
+		return string(name), err
+	}
+	return directory[strings.LastIndex(directory, "_")+1:], nil
+}
+
+// noteNamed returns the note of the volume with that name, or nil.
+func (r *root) noteNamed(ctx context.Context, name string) (*note, error) {
+	n, err := r.readNote(ctx, name)
+	if n == nil {
+		return nil, err
+	}
+	if owner, err := r.nameFor(ctx, n.Directory); owner != name || err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// noteAt returns the note of the volume in that directory, or nil.
+func (r *root) noteAt(ctx context.Context, directory string) (*note, error) {
+	name, err := r.nameFor(ctx, directory)
+	if err != nil {
+		return nil, err
+	}
+	n, err := r.readNote(ctx, name)
+	if n == nil || n.Directory != directory {
+		return nil, err
+	}
+	return n, nil
+}
+
+// mayBeVolume reports whether name is one path element that is not reserved.
+func mayBeVolume(name string) bool {
+	return name != "" && name[0] != '.' && name != "lost+found" && !strings.ContainsAny(name, "/\x00")
+}

@@ -1,0 +1,99 @@
+package dirvol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Delete removes the directory and then its note, so that a volume that is
+// half gone still has an owner.
+func (v *Volumes) Delete(ctx context.Context, req sdk.DeleteRequest) (sdk.DeleteResponse, error) {
+	return sdk.DeleteResponse{}, v.change(ctx, req.Volume, func(r *root, t target) error {
+		if t.dir != nil {
+			if err := r.empty(ctx, t); err != nil {
+				return err
+			}
+			if err := t.parent.Rmdir(ctx, path.Base(t.rel)); ignoreMissing(err) != nil {
+				return blame(r.pathOf(t.rel), err)
+			}
+			if err := t.parent.Sync(ctx); err != nil {
+				return err
+			}
+		}
+		if req.Volume.Static != nil {
+			return nil
+		}
+		if t.note != nil {
+			if err := r.drop(ctx, adoptedDir, keyFor(t.rel)); err != nil {
+				return err
+			}
+		}
+		return r.forget(ctx, t.name)
+	})
+}
+
+// Recycle empties the directory, once for each claim.
+func (v *Volumes) Recycle(ctx context.Context, req sdk.RecycleRequest) (sdk.RecycleResponse, error) {
+	if req.ClaimUID == "" {
+		return sdk.RecycleResponse{}, sdk.Errorf(sdk.Invalid, "cannot recycle %s without the UID of the claim whose data is to go", req.Volume.Name)
+	}
+	return sdk.RecycleResponse{}, v.change(ctx, req.Volume, func(r *root, t target) error {
+		switch {
+		case t.dir == nil:
+			return t.errMissing(r)
+		case t.note == nil:
+			return r.recycleStatic(ctx, t, req.ClaimUID)
+		case slices.Contains(t.note.Recycled, req.ClaimUID):
+			// Written again, in case the first call ended just short of the sync.
+			return r.writeNote(ctx, t.note)
+		}
+		if err := r.empty(ctx, t); err != nil {
+			return err
+		}
+		if err := v.ready(ctx, t.dir, t.note.Access); err != nil {
+			return err
+		}
+		t.note.Claim = claim{}
+		t.note.Recycled = append(t.note.Recycled, req.ClaimUID)
+		return r.writeNote(ctx, t.note)
+	})
+}
+
+// recycleStatic leaves the directory's mode, owner and label as it finds them:
+// they are the operator's, and nothing recorded what they were at first.
+func (r *root) recycleStatic(ctx context.Context, t target, claimUID string) error {
+	key := keyFor(t.rel, claimUID)
+	done, err := r.get(ctx, recycledDir, key)
+	if err != nil {
+		return err
+	}
+	if done == nil {
+		access, err := t.dir.Access(ctx)
+		if err != nil {
+			return err
+		}
+		err = r.empty(ctx, t)
+		if err := errors.Join(err, setAccess(context.WithoutCancel(ctx), t.dir, access)); err != nil {
+			return err
+		}
+		if err := t.dir.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	return r.put(ctx, recycledDir, key, fmt.Appendf(nil, "%q %q\n", t.rel, claimUID))
+}
+
+func (r *root) empty(ctx context.Context, t target) error {
+	if t.note == nil {
+		// An operator typed this path, and it may be one level too high.
+		if err := r.checkNoRootWithin(ctx, t.dir, t.rel, 0); err != nil {
+			return err
+		}
+	}
+	return scrub(ctx, t.dir, r.pathOf(t.rel))
+}

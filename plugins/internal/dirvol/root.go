@@ -1,0 +1,216 @@
+package dirvol
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const (
+	ownDir       = ".chandler"
+	locationFile = "location"
+	notesDir     = "notes"
+	adoptedDir   = "adopted"
+	recycledDir  = "recycled"
+	draftsDir    = "drafts"
+	stagePrefix  = ".new-"
+)
+
+// root is the root as one call sees it. The call holds on to the very directory
+// whose marker it read, so a disk that comes or goes meanwhile cannot mislead it.
+type root struct {
+	Dir
+	path string
+	// own is nil, and location empty, in a root that has no marker.
+	own      Dir
+	location string
+}
+
+// Close releases the handles.
+func (r *root) Close() error {
+	if r.own != nil {
+		r.own.Close()
+	}
+	return r.Dir.Close()
+}
+
+// pathOf is the absolute path of something under the root.
+func (r *root) pathOf(rel string) string { return path.Join(r.path, rel) }
+
+// errNoRoot says that a root that nobody has used yet does not exist.
+var errNoRoot = errors.New("the root does not exist")
+
+// look opens the root without changing anything.
+func (v *Volumes) look(ctx context.Context) (*root, error) { return v.open(ctx, false) }
+
+// enter opens the root for a change, and refuses any root but the one at
+// location. With no location it takes any, and makes one on first use.
+func (v *Volumes) enter(ctx context.Context, location string) (*root, error) {
+	r, err := v.open(ctx, location == "" && !v.marked.Load())
+	if err != nil && !errors.Is(err, errNoRoot) {
+		return nil, err
+	}
+	if err == nil {
+		if location == "" || r.location == location {
+			return r, nil
+		}
+		r.Close()
+	}
+	return nil, sdk.Errorf(sdk.Unavailable, "%s is not the root that this volume was made in; mount the disk or restore the root that has %q in %s/%s",
+		v.tree.Paths()[0], location, ownDir, locationFile)
+}
+
+func (v *Volumes) open(ctx context.Context, create bool) (*root, error) {
+	r := &root{path: v.tree.Paths()[0]}
+	wasMarked := v.marked.Load()
+	gone := func() error {
+		return sdk.Errorf(sdk.Unavailable, "%s was there and is gone; mount its disk again, or restart chandler to start an empty root", r.pathOf(ownDir))
+	}
+	var err error
+	r.Dir, err = v.tree.Open(ctx, create)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && wasMarked:
+		return nil, gone()
+	case missing && !create:
+		return nil, errNoRoot
+	case err != nil:
+		return nil, sdk.Errorf(sdk.Unavailable, "cannot use the root %s: %w", r.path, err)
+	}
+
+	err = r.readMarker(ctx)
+	if err == nil && r.own == nil && create {
+		if err = r.mark(ctx); err == nil {
+			err = r.readMarker(ctx)
+		}
+	}
+	switch {
+	case err != nil:
+		r.Close()
+		return nil, sdk.Errorf(sdk.Unavailable, "cannot use %s: %w", r.pathOf(ownDir), err)
+	case r.own != nil:
+		v.marked.Store(true)
+	case wasMarked || create:
+		r.Close()
+		return nil, gone()
+	}
+	return r, nil
+}
+
+func (r *root) readMarker(ctx context.Context) error {
+	own, err := r.Open(ctx, ownDir)
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	r.own = own
+	text, err := own.ReadFile(ctx, locationFile)
+	if r.location = strings.TrimSpace(string(text)); err == nil && r.location == "" {
+		return fmt.Errorf("the file %s is empty; restore it from a backup", locationFile)
+	}
+	return err
+}
+
+// mark builds the plugin's own directory aside and renames it into place. It
+// appears whole or not at all, and of several processes one wins.
+func (r *root) mark(ctx context.Context) error {
+	location := strings.ToLower(rand.Text())
+	draftName := ownDir + "-" + location
+	if err := r.Mkdir(ctx, draftName); err != nil {
+		return err
+	}
+	defer removeTree(context.WithoutCancel(ctx), r.Dir, draftName) //nolint:errcheck // a leftover draft is harmless
+	draft, err := r.Open(ctx, draftName)
+	if err != nil {
+		return err
+	}
+	defer draft.Close()
+	for _, name := range []string{notesDir, adoptedDir, recycledDir, draftsDir} {
+		if err := draft.Mkdir(ctx, name); err != nil {
+			return err
+		}
+	}
+	if err := draft.WriteFile(ctx, locationFile, []byte(location+"\n")); err != nil {
+		return err
+	}
+	if err := draft.Sync(ctx); err != nil {
+		return err
+	}
+	if err := r.Rename(ctx, draftName, r.Dir, ownDir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return r.Sync(ctx)
+}
+
+// inTable runs do in one of the plugin's own subdirectories. A missing one is
+// damage, and must not read as "no such record".
+func (r *root) inTable(ctx context.Context, table string, do func(Dir) error) error {
+	if r.own == nil {
+		return fs.ErrNotExist
+	}
+	dir, err := r.own.Open(ctx, table)
+	if errors.Is(err, fs.ErrNotExist) {
+		return sdk.Errorf(sdk.Unavailable, "%s is missing; restore it from a backup, or make it again if it was empty", r.pathOf(ownDir+"/"+table))
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return do(dir)
+}
+
+// get returns a record, or nil if there is none.
+func (r *root) get(ctx context.Context, table, key string) (data []byte, err error) {
+	err = r.inTable(ctx, table, func(dir Dir) error {
+		data, err = dir.ReadFile(ctx, key)
+		return err
+	})
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	return append([]byte{}, data...), nil
+}
+
+// put writes a record atomically and durably.
+func (r *root) put(ctx context.Context, table, key string, data []byte) error {
+	draft := key + "." + rand.Text() // another process may be writing the same record
+	return r.inTable(ctx, draftsDir, func(drafts Dir) error {
+		if err := drafts.WriteFile(ctx, draft, data); err != nil {
+			return err
+		}
+		return r.inTable(ctx, table, func(dir Dir) error {
+			if err := drafts.Rename(ctx, draft, dir, key); err != nil {
+				return err
+			}
+			return dir.Sync(ctx)
+		})
+	})
+}
+
+// drop removes a record, and what an interrupted put left of it. It does not
+// sync: a record that comes back after a power cut no longer owns a directory.
+func (r *root) drop(ctx context.Context, table, key string) error {
+	err := r.inTable(ctx, draftsDir, func(drafts Dir) error {
+		names, err := drafts.Names(ctx)
+		for _, name := range names {
+			if strings.HasPrefix(name, key+".") {
+				err = errors.Join(err, ignoreMissing(drafts.Unlink(ctx, name)))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.inTable(ctx, table, func(dir Dir) error { return ignoreMissing(dir.Unlink(ctx, key)) })
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+package dirvol
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const (
+	// maxDepth bounds the handles that one walk holds open.
+	maxDepth = 32
+	// maxPasses is how often a volume is swept before a writer is blamed.
+	maxPasses = 3
+)
+
+// removeTree removes a subdirectory and all in it. It succeeds if there is none.
+func removeTree(ctx context.Context, parent Dir, name string) error {
+	dir, err := parent.Open(ctx, name)
+	if err != nil {
+		return ignoreMissing(blame(name, err))
+	}
+	defer dir.Close()
+	if err := scrub(ctx, dir, name); err != nil {
+		return err
+	}
+	return ignoreMissing(blame(name, parent.Rmdir(ctx, name)))
+}
+
+// scrub empties top, and succeeds only once it has seen it empty. Errors call it by name.
+func scrub(ctx context.Context, top Dir, name string) error {
+	s := scrubber{top: top}
+	for pass := 0; ; pass++ {
+		names, err := unlock(ctx, top)
+		if err != nil || len(names) == 0 {
+			return blame(name, err)
+		}
+		if pass == maxPasses {
+			return sdk.Errorf(sdk.InUse, "files keep appearing in %s; stop whatever still writes there", name)
+		}
+		for s.queue = names; len(s.queue) > 0; {
+			next := s.queue[0]
+			s.queue = s.queue[1:]
+			if err := s.remove(ctx, top, next, name+"/"+next, 0); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+type scrubber struct {
+	top Dir
+	// queue holds the entries of top that this pass has yet to remove.
+	queue []string
+}
+
+// remove removes one entry of parent. What appears meanwhile is left for the next pass.
+func (s *scrubber) remove(ctx context.Context, parent Dir, name, path string, depth int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := parent.Unlink(ctx, name); !errors.Is(err, syscall.EISDIR) {
+		return blame(path, ignoreRace(err))
+	}
+	dir, err := parent.Open(ctx, name)
+	if err != nil {
+		return blame(path, ignoreRace(err))
+	}
+	defer dir.Close()
+	names, err := unlock(ctx, dir)
+	if err != nil {
+		return blame(path, ignoreRace(err))
+	}
+	if depth == maxDepth {
+		// Bring the rest up to the top rather than go deeper. Climbing back
+		// through ".." would save handles too, but could leave the volume.
+		lifted := ".deep-" + rand.Text()
+		s.queue = append(s.queue, lifted)
+		return blame(path, ignoreRace(parent.Rename(ctx, name, s.top, lifted)))
+	}
+	for _, child := range names {
+		if err := s.remove(ctx, dir, child, path+"/"+child, depth+1); err != nil {
+			return err
+		}
+	}
+	return blame(path, ignoreRace(parent.Rmdir(ctx, name)))
+}
+
+// unlock lets the owner change a read-only directory, and lists it.
+func unlock(ctx context.Context, dir Dir) ([]string, error) {
+	const ownerAll = 0o700
+	access, err := dir.Access(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if access.Mode&ownerAll != ownerAll {
+		// If the directory is someone else's, its other bits may still let us in.
+		if err := dir.Chmod(ctx, access.Mode|ownerAll); err != nil && !errors.Is(err, syscall.EPERM) {
+			return nil, err
+		}
+	}
+	return dir.Names(ctx)
+}
+
+// ignoreRace drops the errors that come of someone else changing the tree.
+func ignoreRace(err error) error {
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENOTEMPTY) {
+		return nil
+	}
+	return ignoreMissing(err)
+}
+
+// blame says which path could not be removed, and what to do about it.
+func blame(path string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.EXDEV), errors.Is(err, syscall.EBUSY):
+		return sdk.Errorf(sdk.InUse, "%q is a mount point, and what is mounted there is not part of the volume; unmount it", path)
+	case errors.Is(err, syscall.ENOTDIR):
+		return sdk.Errorf(sdk.Invalid, "%q is a symbolic link or a file where a directory should be; remove it by hand", path)
+	case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.EPERM):
+		return fmt.Errorf("cannot remove %q: %w; it is immutable or another user's, so remove it by hand or give the plugin root's rights there", path, err)
+	}
+	return fmt.Errorf("cannot remove %q: %w", path, err)
+}

@@ -1,0 +1,234 @@
+package dirvol
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Volumes is a whole driver for the directories under a [Tree].
+type Volumes struct {
+	tree    Tree
+	options Options
+	busy    locks
+	// marked says that this process has seen the root's marker. From then on a
+	// root without one is a disk that went away, and no place for new volumes.
+	marked atomic.Bool
+}
+
+var _ interface {
+	sdk.Creater
+	sdk.Deleter
+	sdk.Recycler
+	sdk.Locator
+	sdk.Resizer
+	sdk.Lister
+	sdk.Adopter
+} = (*Volumes)(nil)
+
+// Options configures [Volumes].
+type Options struct {
+	// Installation is the stamp on every volume.
+	Installation string
+	// Overcommit accepts volumes larger than the room that is left.
+	Overcommit bool
+}
+
+// New returns the volumes under tree. It does not touch it.
+func New(tree Tree, options Options) *Volumes { return &Volumes{tree: tree, options: options} }
+
+// Locate returns the root's marker, making the root on first use.
+func (v *Volumes) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
+	r, err := v.enter(ctx, "")
+	if err != nil {
+		return sdk.LocateResponse{}, err
+	}
+	defer r.Close()
+	return sdk.LocateResponse{Location: r.location}, nil
+}
+
+// Create makes a directory. The class's parameters must be [Parameters].
+func (v *Volumes) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
+	var params Parameters
+	if err := req.Parameters.Decode(&params); err != nil {
+		return sdk.Volume{}, err
+	}
+	return v.CreateWith(ctx, req, params)
+}
+
+// CreateWith is Create for a plugin that decodes its own class parameters.
+func (v *Volumes) CreateWith(ctx context.Context, req sdk.CreateRequest, params Parameters) (sdk.Volume, error) {
+	if err := checkName(req.Name); err != nil {
+		return sdk.Volume{}, err
+	}
+	r, err := v.enter(ctx, req.Location)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	defer r.Close()
+
+	n, err := r.noteNamed(ctx, req.Name)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	isNew := n == nil
+	if isNew {
+		n = &note{
+			Name: req.Name, Directory: directoryFor(req.Claim, req.Name), Installation: v.options.Installation,
+			Claim: claim(req.Claim), Size: req.Size, Created: time.Now().UTC(),
+		}
+	}
+	if err := v.checkStamp(r, n); err != nil {
+		return sdk.Volume{}, err
+	}
+	switch exists, err := r.has(ctx, n.Directory); {
+	case err != nil:
+		return sdk.Volume{}, err
+	case exists && isNew:
+		if made, err := r.noteNamed(ctx, req.Name); made != nil || err != nil {
+			return sdk.Volume{}, errors.Join(errRaced, err)
+		}
+		return sdk.Volume{}, sdk.Errorf(sdk.Invalid, "%s exists and is not volume %s, so its files may be someone else's; import it or move it away", r.pathOf(n.Directory), req.Name)
+	case !exists:
+		if err := v.build(ctx, r, n, params); err != nil {
+			return sdk.Volume{}, r.abandon(ctx, req.Name, err)
+		}
+	case n.Size < req.Size:
+		// No kind: Invalid would promise that there is no such volume.
+		return sdk.Volume{}, errors.New("volume " + req.Name + " exists and is smaller than was asked")
+	}
+	// On a repeat too: the first call may have ended just short of this.
+	return v.describe(r, n).Volume, r.Sync(ctx)
+}
+
+// build readies the directory under a hidden name, notes it, and only then
+// shows it. So a volume's directory always has a note, and its mode and owner.
+func (v *Volumes) build(ctx context.Context, r *root, n *note, params Parameters) error {
+	if err := v.checkRoom(ctx, r, n.Size); err != nil {
+		return err
+	}
+	stage := stagePrefix + n.Name
+	if err := r.Mkdir(ctx, stage); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	dir, err := r.Open(ctx, stage)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	made, err := dir.Access(ctx)
+	if err != nil {
+		return err
+	}
+	n.Access = params.over(made)
+	if err := v.ready(ctx, dir, n.Access); errors.Is(err, syscall.EPERM) {
+		return sdk.Errorf(sdk.Invalid, "%w; that takes root's rights in %s, so grant them or drop uid and gid from the class", err, r.path)
+	} else if err != nil {
+		return err
+	}
+	if err := r.writeNote(ctx, n); err != nil {
+		return err
+	}
+	// Rename would replace an empty directory, from under whoever has mounted it.
+	if exists, err := r.has(ctx, n.Directory); err != nil {
+		return err
+	} else if exists {
+		return ignoreMissing(r.Rmdir(ctx, stage))
+	}
+	return r.Rename(ctx, stage, r.Dir, n.Directory)
+}
+
+var errRaced = errors.New("another process is making the same volume; try again")
+
+// ready hands an empty directory over to its next tenant.
+func (v *Volumes) ready(ctx context.Context, dir Dir, access Access) error {
+	if err := v.tree.Prepare(ctx, dir); err != nil {
+		return err
+	}
+	if err := setAccess(ctx, dir, access); err != nil {
+		return err
+	}
+	return dir.Sync(ctx)
+}
+
+// abandon keeps the promise that comes with a refusal from Create: nothing is left.
+func (r *root) abandon(ctx context.Context, name string, cause error) error {
+	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
+		cause = sdk.Errorf(sdk.Exhausted, "no room for a directory in %s: %w", r.path, cause)
+	}
+	if kind := sdk.KindOf(cause); kind != sdk.Invalid && kind != sdk.Exhausted {
+		return cause
+	}
+	if err := r.forget(ctx, name); err != nil {
+		return sdk.Errorf(sdk.Unknown, "%w; and then: %w", cause, err)
+	}
+	return cause
+}
+
+// forget removes every trace of a name other than the volume's directory.
+func (r *root) forget(ctx context.Context, name string) error {
+	if err := ignoreMissing(r.Rmdir(ctx, stagePrefix+name)); err != nil {
+		return err
+	}
+	return r.drop(ctx, notesDir, name)
+}
+
+// Resize raises the size in the volume's note. Nothing holds a tenant to it.
+func (v *Volumes) Resize(ctx context.Context, req sdk.ResizeRequest) (sdk.ResizeResponse, error) {
+	var capacity int64
+	err := v.change(ctx, req.Volume, func(r *root, t target) error {
+		switch {
+		case t.dir == nil:
+			return t.errMissing(r)
+		case t.note == nil:
+			capacity = req.Size
+			return v.checkRoom(ctx, r, req.Size)
+		case t.note.Size >= req.Size:
+			capacity = t.note.Size
+			return nil
+		}
+		if err := v.checkRoom(ctx, r, req.Size-t.note.Size); err != nil {
+			return err
+		}
+		t.note.Size, capacity = req.Size, req.Size
+		return r.writeNote(ctx, t.note)
+	})
+	return sdk.ResizeResponse{Capacity: capacity}, err
+}
+
+func (v *Volumes) checkRoom(ctx context.Context, r *root, need int64) error {
+	if v.options.Overcommit {
+		return nil
+	}
+	free, err := r.Free(ctx)
+	if err == nil && free < need {
+		return sdk.Errorf(sdk.Exhausted, "%s has %d MiB free and the claim needs %d MiB; make room, or set overcommit = true on the backend",
+			r.path, free/sdk.MiB, (need-1)/sdk.MiB+1)
+	}
+	return err
+}
+
+func (v *Volumes) checkStamp(r *root, n *note) error {
+	if n.Installation != v.options.Installation {
+		return sdk.Errorf(sdk.Invalid, "%s belongs to installation %q, and this is %q; import it to take it over",
+			r.pathOf(n.Directory), n.Installation, v.options.Installation)
+	}
+	return nil
+}
+
+// has reports whether the root has an entry of that name, of any kind.
+func (r *root) has(ctx context.Context, name string) (bool, error) {
+	dir, err := r.Open(ctx, name)
+	switch {
+	case err == nil:
+		return true, dir.Close()
+	case errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EXDEV):
+		return true, nil
+	}
+	return false, ignoreMissing(err)
+}
