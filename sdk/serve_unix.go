@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/go-plugin"
@@ -27,16 +28,24 @@ func watchLifeline() {
 		if _, err := io.Copy(io.Discard, os.NewFile(uintptr(fd), "lifeline")); err != nil {
 			return // a wrapper script did not pass the descriptor on
 		}
-		if dir := os.Getenv(plugin.EnvUnixSocketDir); dir != "" {
-			sockets, _ := os.ReadDir(dir)
-			for _, socket := range sockets {
-				if socket.Type() == os.ModeSocket {
-					_ = os.Remove(filepath.Join(dir, socket.Name()))
-				}
-			}
-			_ = os.Remove(dir)
-			_ = os.Remove(filepath.Dir(dir))
-		}
+		removeSocketDir(os.Getenv(plugin.EnvUnixSocketDir))
 		_ = syscall.Kill(0, syscall.SIGKILL) // the core gave us a process group of our own
 	}()
+}
+
+// removeSocketDir removes go-plugin's files, their directory, and the core's
+// directory around it. It tries again because go-plugin may just be making one.
+func removeSocketDir(dir string) {
+	for range 3 {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), "plugin") {
+				_ = os.Remove(filepath.Join(dir, entry.Name()))
+			}
+		}
+		_ = os.Remove(dir)
+	}
+	if parent := filepath.Dir(dir); strings.HasPrefix(filepath.Base(parent), protocol.SocketDirPrefix) {
+		_ = os.Remove(parent)
+	}
 }

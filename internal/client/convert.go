@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/chandler-storage/chandler/internal/pluginv1"
@@ -20,6 +21,9 @@ func errorFromProto(ctx context.Context, err error) error {
 	}
 	answer := status.Convert(err)
 	out := &sdk.Error{Err: errors.New(answer.Message())}
+	if answer.Code() == codes.Unavailable && len(answer.Details()) == 0 {
+		out.Err = fmt.Errorf("no answer from the plugin: %w", out.Err)
+	}
 	for _, detail := range answer.Details() {
 		if d, ok := detail.(*pluginv1.ErrorDetail); ok {
 			if _, known := pluginv1.ErrorKind_name[int32(d.GetKind())]; known {

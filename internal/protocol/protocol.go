@@ -14,6 +14,9 @@ const Version = 1
 // ExecutablePrefix and a plugin's name make the name of its executable.
 const ExecutablePrefix = "chandler-plugin-"
 
+// SocketDirPrefix starts the name of the directory that the core makes for each process.
+const SocketDirPrefix = "chandler-"
+
 // MaxMessageSize bounds a request or a response, in bytes.
 const MaxMessageSize = 16 << 20
 

@@ -1,0 +1,93 @@
+package backend
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/chandler-storage/chandler/internal/client"
+)
+
+// healthMisses is how many checks in a row a process must fail to count as hung.
+const healthMisses = 3
+
+// instance is a configured process.
+type instance struct {
+	*Process
+	can     client.Abilities
+	started time.Time
+	calls   sync.WaitGroup // added to only while the instance is current
+	worked  atomic.Bool    // it has changed a volume, so it is not in a crash loop
+	retired chan struct{}  // closed when it takes no more calls
+	gone    chan struct{}  // closed when its process has ended
+}
+
+// watch sees an instance to its end: a crash, a hang, or its last call once retired.
+func (s *supervisor) watch(in *instance) {
+	defer close(in.gone)
+	patience := s.manager.patience
+	ctx, cancel := context.WithCancel(patience)
+	defer cancel()
+	hung := make(chan error, 1)
+	go func() { hung <- s.awaitHang(ctx, in) }()
+	drained := make(chan struct{})
+	go func() {
+		<-in.retired
+		in.calls.Wait()
+		close(drained)
+	}()
+
+	var failure error
+	select {
+	case <-drained:
+		in.Shutdown(patience)
+		return
+	case <-in.exited():
+		failure = fmt.Errorf("the plugin ended (%s)%s", in.child.cmd.ProcessState, in.output.lastWords())
+	case failure = <-hung:
+	}
+	// Down first: a call that the kill cuts off must not be retried on this process.
+	if failure != nil && s.change(func() {
+		if s.current == in {
+			s.replace(nil)
+			s.status.Up, s.status.Error = false, failure.Error()
+			s.status.Restarts++
+		}
+	}) {
+		s.log.Error("backend is down; restarting its plugin", "error", failure)
+	}
+	in.Kill()
+}
+
+// awaitHang returns why the process counts as hung, or nil once ctx has ended.
+func (s *supervisor) awaitHang(ctx context.Context, in *instance) error {
+	pace := s.manager.pacing
+	for misses := 0; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pace.healthEvery):
+		}
+		overrun, err := in.health(ctx, pace.healthTimeout)
+		if err == nil {
+			misses = 0
+		} else if misses++; misses == healthMisses {
+			return fmt.Errorf("the plugin stopped answering: %w", in.Redact(err))
+		}
+		// A call that was given up on must not act once settle has passed.
+		if in.child != nil && overrun > max(s.Config().Settle/2, pace.minOverrun) {
+			return fmt.Errorf("the plugin is stuck in a call that was cancelled %s ago", overrun.Round(time.Millisecond))
+		}
+	}
+}
+
+func (in *instance) health(ctx context.Context, timeout time.Duration) (overrun time.Duration, err error) {
+	if in.child != nil { // a process under a debugger may rest at a breakpoint
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	return in.Client.Health(ctx)
+}

@@ -1,0 +1,150 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Why a rule does not apply.
+const (
+	noDeleter  = "the plugin is not a Deleter"
+	noRecycler = "the plugin is not a Recycler"
+	noResizer  = "the plugin is not a Resizer"
+	noLister   = "the plugin is not a Lister"
+	noFinder   = "the plugin is not a Finder"
+	noData     = "the suite cannot reach the volume's data; in a Go test, set WriteData and HasData"
+	noEvidence = "nothing shows whether a volume exists; implement Lister or Finder, or in a Go test set WriteData and HasData"
+)
+
+// reach returns the ways to write and see a volume's data, or nils.
+func (t *trial) reach(v *volume) (func(context.Context, sdk.Volume) error, func(context.Context, sdk.Volume) (bool, error)) {
+	if t.target.WriteData != nil && t.target.HasData != nil {
+		return t.target.WriteData, t.target.HasData
+	}
+	if _, ok := v.Source.(sdk.HostPath); ok {
+		return writeHostPath, hostPathHasData
+	}
+	return nil, nil
+}
+
+func writeHostPath(_ context.Context, v sdk.Volume) error {
+	root, err := os.OpenRoot(v.Source.(sdk.HostPath).Path)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	data := []byte("written by chandler's conformance suite\n")
+	return errors.Join(
+		root.MkdirAll("conformance/nested", 0o755),
+		root.WriteFile("conformance/nested/file", data, 0o644),
+		root.WriteFile(".conformance", data, 0o644),
+	)
+}
+
+func hostPathHasData(_ context.Context, v sdk.Volume) (bool, error) {
+	entries, err := os.ReadDir(v.Source.(sdk.HostPath).Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }), err
+}
+
+// fill writes to the volume, if the suite can.
+func (t *trial) fill(v *volume) *volume {
+	if write, _ := t.reach(v); write != nil {
+		t.must("writing to the volume", write(t.ctx, v.Volume))
+		if v.hasData = true; !t.holdsData(v) {
+			t.failf("the volume is empty just after data was written to it")
+		}
+	}
+	return v
+}
+
+func (t *trial) holdsData(v *volume) bool {
+	_, has := t.reach(v)
+	holds, err := has(t.ctx, v.Volume)
+	t.must("reading the volume", err)
+	return holds
+}
+
+// list returns the whole listing's entries for one volume, matched by name or ID.
+func (t *trial) list(as *installation, v *volume) []sdk.Entry {
+	var entries []sdk.Entry
+	seen := map[string]bool{}
+	for token := ""; !seen[token]; {
+		seen[token] = true
+		page, err := call(t, as.List, sdk.ListRequest{PageToken: token})
+		t.must("List", err)
+		for _, entry := range page.Entries {
+			if entry.Name == v.request.Name || v.ID != "" && entry.Volume.ID == v.ID {
+				entries = append(entries, entry)
+			}
+		}
+		if token = page.NextPageToken; token == "" {
+			return entries
+		}
+	}
+	t.failf("List returned a page token that it had returned before, so it never ends")
+	return nil
+}
+
+// observable reports whether the suite can tell if the volume exists.
+func (t *trial) observable(v *volume) bool {
+	return v.hasData || v.owner.Can.List || v.owner.Can.Find
+}
+
+// expect checks, in every way there is, that the volume and its data are there
+// or are not. when says what has just happened.
+func (t *trial) expect(v *volume, exists bool, when string) {
+	state := map[bool]string{true: "is gone", false: "is still there"}[exists]
+	t.eventually(func() string {
+		if v.hasData && t.holdsData(v) != exists {
+			return fmt.Sprintf("%s, the data of %s %s", when, v.ID, state)
+		}
+		if host, ok := v.Source.(sdk.HostPath); ok {
+			if _, err := os.Stat(host.Path); (err == nil) != exists {
+				return fmt.Sprintf("%s, %s %s", when, host.Path, state)
+			}
+		}
+		if v.owner.Can.List && (len(t.list(v.owner, v)) > 0) != exists {
+			return fmt.Sprintf("%s, List says that %s %s", when, v.request.Name, state)
+		}
+		if v.owner.Can.Find && v.ID != "" {
+			if _, err := call(t, v.owner.Find, sdk.FindRequest{ID: v.ID}); (err == nil) != exists {
+				return fmt.Sprintf("%s, Find says that %s %s (%v)", when, v.ID, state, err)
+			}
+		}
+		return ""
+	})
+}
+
+// expectEntry checks that the volume is listed once, with nothing to complain of.
+func (t *trial) expectEntry(as *installation, v *volume, complaint func(sdk.Entry) string) {
+	if !as.Can.List {
+		return
+	}
+	t.eventually(func() string {
+		entries := t.list(as, v)
+		if len(entries) != 1 {
+			return fmt.Sprintf("List shows %d volumes for the name %s; want 1", len(entries), v.request.Name)
+		}
+		return complaint(entries[0])
+	})
+}
+
+// stamped complains of an entry that is not the volume, under its owner's stamp.
+func stamped(v *volume) func(sdk.Entry) string {
+	return func(e sdk.Entry) string {
+		if e.Volume.ID != v.ID || e.Name != v.request.Name || e.Installation != v.owner.name {
+			return fmt.Sprintf("the entry has ID %q, name %q and installation %q; want %q, %q and %q",
+				e.Volume.ID, e.Name, e.Installation, v.ID, v.request.Name, v.owner.name)
+		}
+		return ""
+	}
+}

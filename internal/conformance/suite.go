@@ -1,0 +1,157 @@
+// Package conformance checks a running plugin against the SDK's contract. It is
+// the engine of both sdktest and "chandler plugin test". Start with [Suite].
+//
+// It works under installation names that it makes up, so a plugin that honours
+// stamps cannot confuse its volumes with real ones.
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Driver is every call that a plugin may have.
+type Driver interface {
+	sdk.Creater
+	sdk.Deleter
+	sdk.Recycler
+	sdk.Locator
+	sdk.Resizer
+	sdk.Attacher
+	sdk.Lister
+	sdk.Adopter
+}
+
+// Abilities says which of the optional calls a plugin has.
+type Abilities struct {
+	Delete, Recycle, Resize, Attach, List, Find, Adopt bool
+}
+
+// Process is one configured run of a plugin.
+type Process struct {
+	Driver
+	Can Abilities
+	// AccessModes is empty if the plugin takes all.
+	AccessModes []sdk.AccessMode
+	Stop        func()
+}
+
+// Target is the plugin under test, and what it takes to use it.
+type Target struct {
+	// Start runs the plugin anew, always on the same storage.
+	Start      func(ctx context.Context, installation string) (Process, error)
+	Parameters sdk.Parameters
+	// Size is about how large volumes are. The default is [DefaultSize].
+	Size int64
+	// Nodes are where volumes are made for and attached.
+	Nodes []sdk.Node
+	// WriteData and HasData reach a volume's data. Host paths need neither.
+	WriteData func(context.Context, sdk.Volume) error
+	HasData   func(context.Context, sdk.Volume) (bool, error)
+	// Lag is how long a listing or a look-up may trail a change.
+	Lag time.Duration
+	// Timeout bounds one call. The default is a minute.
+	Timeout time.Duration
+}
+
+// DefaultSize is small, since the volumes may be real.
+const DefaultSize = 16 * sdk.MiB
+
+// Rule is one promise of the contract.
+type Rule struct {
+	// Name is stable, such as "create/repeat".
+	Name string
+	// Says is the promise, Why the reason for it, and Fix the usual way to keep it.
+	Says, Why, Fix string
+
+	check func(*trial)
+}
+
+// Rules returns the contract, the most basic promise first.
+func Rules() []Rule {
+	return slices.Concat(createRules, deleteRules, recycleRules, resizeRules, attachRules, inventoryRules)
+}
+
+// Result is how a plugin fared on one rule. It passed if it neither failed nor was skipped.
+type Result struct {
+	Rule Rule
+	// Failure says what the plugin did. Skipped says why the rule could not be checked.
+	Failure, Skipped string
+	Elapsed          time.Duration
+}
+
+// Explain returns a failure in full: the rule, what happened, why it matters and the fix.
+func (r Result) Explain() string {
+	return fmt.Sprintf("rule %s: %s\n  saw: %s\n  why: %s\n  fix: %s", r.Rule.Name, r.Rule.Says, r.Failure, r.Rule.Why, r.Rule.Fix)
+}
+
+// Suite checks rules, one at a time, against one target.
+type Suite struct {
+	target Target
+	// ours makes the volumes; theirs is a neighbour on the same storage.
+	ours, theirs *installation
+	hopeless     bool
+	leftovers    []string
+}
+
+// New returns a suite that has not started the plugin yet. Close it when done.
+func New(target Target) *Suite {
+	target.Size = cmp.Or(target.Size, DefaultSize)
+	target.Timeout = cmp.Or(target.Timeout, time.Minute)
+	name := "conformance-" + strings.ToLower(rand.Text()[:10])
+	// One name starts with the other, which catches a stamp matched by prefix.
+	return &Suite{target: target, ours: &installation{name: name + "-too"}, theirs: &installation{name: name}}
+}
+
+// Installations returns the names that the suite stamps its volumes with.
+func (s *Suite) Installations() []string { return []string{s.theirs.name, s.ours.name} }
+
+// Check runs one rule, and removes what it made even if ctx has ended.
+func (s *Suite) Check(ctx context.Context, rule Rule) Result {
+	if s.hopeless {
+		return Result{Rule: rule, Skipped: "the plugin cannot make a volume"}
+	}
+	start := time.Now()
+	t := &trial{Suite: s, ctx: ctx}
+	end := t.attempt(rule.check)
+	t.ctx = context.WithoutCancel(ctx)
+	t.cleanUp()
+	s.hopeless = end.failure != "" && rule.Name == createRules[0].Name
+	return Result{Rule: rule, Failure: end.failure, Skipped: end.skipped, Elapsed: time.Since(start)}
+}
+
+// Leftovers describes the volumes that remain because the plugin has no Delete.
+func (s *Suite) Leftovers() []string { return s.leftovers }
+
+// Close stops the plugin. It fails if Delete could not remove a volume that the suite made.
+func (s *Suite) Close() error {
+	s.ours.stop()
+	s.theirs.stop()
+	if s.ours.Can.Delete && len(s.leftovers) > 0 {
+		return errors.New("these test volumes may remain; remove them by hand:\n  " + strings.Join(s.leftovers, "\n  "))
+	}
+	return nil
+}
+
+// installation is a plugin process under one stamp.
+type installation struct {
+	name string
+	Process
+	running  bool
+	location string
+}
+
+func (i *installation) stop() {
+	if i.running {
+		i.running = false
+		i.Stop()
+	}
+}

@@ -1,0 +1,227 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// trial is one run of one rule. As in a Go test, failing or skipping ends it on
+// the spot, so that a rule reads as the story it checks.
+type trial struct {
+	*Suite
+	ctx  context.Context
+	made []*volume
+}
+
+// verdict is what a trial ends with, by way of a panic that attempt catches.
+type verdict struct{ failure, skipped string }
+
+func (t *trial) attempt(steps func(*trial)) (end verdict) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			var ok bool
+			if end, ok = cause.(verdict); !ok {
+				panic(cause)
+			}
+		}
+	}()
+	steps(t)
+	return verdict{}
+}
+
+func (t *trial) failf(format string, args ...any) {
+	panic(verdict{failure: fmt.Sprintf(format, args...)})
+}
+
+func (t *trial) skipUnless(possible bool, reason string) {
+	if !possible {
+		panic(verdict{skipped: reason})
+	}
+}
+
+// must fails the trial if the step, such as "Delete", did.
+func (t *trial) must(step string, err error) {
+	if err != nil {
+		t.failf("%s failed (%v): %v", step, sdk.KindOf(err), err)
+	}
+}
+
+// refused fails the trial unless the step failed with one of the kinds.
+func (t *trial) refused(step string, err error, kinds ...sdk.Kind) {
+	if err == nil {
+		t.failf("%s succeeded; want an error of kind %q", step, kinds)
+	}
+	if !slices.Contains(kinds, sdk.KindOf(err)) {
+		t.failf("%s failed with kind %q; want %q: %v", step, sdk.KindOf(err), kinds, err)
+	}
+}
+
+// eventually fails the trial if complaint still has one once the target's lag has passed.
+func (t *trial) eventually(complaint func() string) {
+	deadline := time.Now().Add(t.target.Lag)
+	t.must("waiting", sdk.Wait(t.ctx, sdk.Backoff{First: 20 * time.Millisecond, Max: 2 * time.Second}, func(context.Context) (bool, error) {
+		late := !time.Now().Before(deadline)
+		text := complaint()
+		if text != "" && late {
+			t.failf("%s", text)
+		}
+		return text == "", nil
+	}))
+}
+
+// call makes a call as the core would: with a deadline, and again if it is
+// throttled or the storage is briefly away.
+func call[Req, Resp any](t *trial, method func(context.Context, Req) (Resp, error), req Req) (resp Resp, err error) {
+	const tries = 5
+	ctx, cancel := context.WithTimeout(t.ctx, t.target.Timeout)
+	defer cancel()
+	try := 0
+	waitErr := sdk.Wait(ctx, sdk.Backoff{First: 100 * time.Millisecond}, func(ctx context.Context) (bool, error) {
+		resp, err = method(ctx, req)
+		if try++; try == tries {
+			return true, nil
+		}
+		return true, err
+	})
+	if waitErr != nil {
+		err = waitErr
+	}
+	return resp, err
+}
+
+// up returns the installation with its plugin running.
+func (t *trial) up(i *installation) *installation {
+	if i.running {
+		return i
+	}
+	process, err := t.target.Start(t.ctx, i.name)
+	t.must("starting the plugin", err)
+	i.Process, i.running = process, true
+	located, err := call(t, i.Locate, sdk.LocateRequest{})
+	if err != nil {
+		i.stop()
+	}
+	t.must("Locate", err)
+	i.location = located.Location
+	return i
+}
+
+func (t *trial) can() Abilities { return t.up(t.ours).Can }
+
+func (t *trial) restart() {
+	t.ours.stop()
+	t.up(t.ours)
+}
+
+// volume is a name that the trial has asked for, and all that became of it.
+type volume struct {
+	sdk.Volume
+	owner   *installation
+	request sdk.CreateRequest
+	// answers holds every distinct volume that the plugin returned for the name.
+	answers []sdk.Volume
+	// nodes may have it attached.
+	nodes   []sdk.Node
+	hasData bool
+}
+
+// plan returns a volume that does not exist yet, and will be cleaned up if it comes to.
+func (t *trial) plan() *volume {
+	owner := t.up(t.ours)
+	mode := sdk.ReadWriteOnce
+	if len(owner.AccessModes) > 0 && !slices.Contains(owner.AccessModes, mode) {
+		mode = owner.AccessModes[0]
+	}
+	uid := uuid.NewString()
+	v := &volume{owner: owner, request: sdk.CreateRequest{
+		Name:        "pvc-" + uid,
+		Claim:       sdk.Claim{Namespace: "conformance", Name: "data", UID: uid},
+		Size:        t.target.Size,
+		AccessModes: []sdk.AccessMode{mode},
+		Parameters:  t.target.Parameters,
+		Location:    owner.location,
+	}}
+	if len(t.target.Nodes) > 0 {
+		v.request.Node = t.target.Nodes[0]
+	}
+	t.made = append(t.made, v)
+	return v
+}
+
+// record notes an answer from Create or Adopt. The first is the volume.
+func (v *volume) record(answer sdk.Volume) {
+	if len(v.answers) == 0 {
+		v.Volume = answer
+	}
+	if !slices.ContainsFunc(v.answers, func(known sdk.Volume) bool { return known.ID == answer.ID }) {
+		v.answers = append(v.answers, answer)
+	}
+}
+
+// ref names the volume as the installation would, if it had recorded it.
+func (v *volume) ref(as *installation) sdk.Ref {
+	return sdk.Ref{Name: v.request.Name, ID: v.ID, Attributes: v.Attributes, Location: as.location}
+}
+
+// name is the reference that is left after a Create that never answered.
+func (v *volume) name(as *installation) sdk.Ref {
+	return sdk.Ref{Name: v.request.Name, Location: as.location}
+}
+
+func (t *trial) tryCreate(v *volume) (sdk.Volume, error) {
+	answer, err := call(t, v.owner.Create, v.request)
+	if err == nil {
+		v.record(answer)
+	}
+	return answer, err
+}
+
+func (t *trial) create(v *volume) *volume {
+	_, err := t.tryCreate(v)
+	t.must("Create", err)
+	return v
+}
+
+func (t *trial) delete(as *installation, ref sdk.Ref) error {
+	_, err := call(t, as.Delete, sdk.DeleteRequest{Volume: ref})
+	return err
+}
+
+// deleted returns a volume that was made and is gone.
+func (t *trial) deleted() *volume {
+	t.skipUnless(t.can().Delete, noDeleter)
+	v := t.create(t.plan())
+	t.must("Delete", t.delete(t.ours, v.ref(t.ours)))
+	return v
+}
+
+// cleanUp removes the newest volume first, since it may have adopted an older one.
+func (t *trial) cleanUp() {
+	for _, v := range slices.Backward(t.made) {
+		end := t.attempt(func(t *trial) {
+			owner := t.up(v.owner)
+			if !owner.Can.Delete {
+				t.skipUnless(len(v.answers) > 0, "never made")
+				t.failf("%s", noDeleter)
+			}
+			for _, node := range slices.Clone(v.nodes) {
+				t.must("Detach", t.detach(v, node))
+			}
+			if len(v.answers) == 0 {
+				t.must("Delete", t.delete(owner, v.name(owner)))
+			}
+			for _, v.Volume = range v.answers {
+				t.must("Delete", t.delete(owner, v.ref(owner)))
+			}
+		})
+		if end.failure != "" {
+			t.leftovers = append(t.leftovers, fmt.Sprintf("%s (ID %q, installation %s): %s", v.request.Name, v.ID, v.owner.name, end.failure))
+		}
+	}
+}
