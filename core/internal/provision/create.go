@@ -1,0 +1,166 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/config"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// begin tries the class's backends in order. It moves on only from one that
+// certainly holds nothing for the claim.
+func (c *Controller) begin(ctx context.Context, f Facts) error {
+	a := &attempt{env: c.env}
+	var passed, causes []string
+	for _, use := range f.Class.Uses {
+		plugin, obstacle := c.prepare(ctx, f, use, a)
+		if obstacle == nil {
+			if len(causes) > 0 {
+				a.intent.Terms.Fallback = causes[0]
+			}
+			// If we die during Create, this is the only trace of a volume that costs money.
+			if err := a.save(ctx); err != nil {
+				c.failed(f.Claim, err)
+				return err
+			}
+			made, err := plugin.Create(ctx, a.intent.Request())
+			if err == nil {
+				if err := c.finish(ctx, f.Claim, a, made, passed); err != nil {
+					return err
+				}
+				return a.drop(ctx)
+			}
+			cause, refused := refusal(err)
+			if !refused {
+				return c.uncertain(f.Claim, a, err)
+			}
+			obstacle = &Obstacle{cause, err}
+		}
+		passed, causes = append(passed, fmt.Sprintf("backend %q: %v", use.Backend, obstacle.Err)), append(causes, obstacle.Cause)
+	}
+
+	if err := a.drop(ctx); err != nil {
+		return err
+	}
+	why := errors.New(strings.Join(passed, "; "))
+	if f.Class.WaitForConsumer && (f.PerNode || slices.Contains(causes, causeExhausted)) {
+		return c.handBack(ctx, f.Claim, why)
+	}
+	c.failed(f.Claim, why)
+	return why
+}
+
+// prepare fills in the attempt's intent for one backend, without touching storage.
+func (c *Controller) prepare(ctx context.Context, f Facts, use config.Use, a *attempt) (backend.Backend, *Obstacle) {
+	if obstacle := c.observer.Obstacle(use.Backend); obstacle != nil {
+		return nil, obstacle
+	}
+	plugin, err := c.env.Plugin(use.Backend)
+	if err == nil && f.Class.Unchecked != nil {
+		use.Parameters, err = plugin.Parameters(ctx, f.Class.Unchecked)
+	}
+	var at sdk.LocateResponse
+	if err == nil {
+		at, err = plugin.Locate(ctx, sdk.LocateRequest{})
+	}
+	if err != nil {
+		cause, _ := refusal(err)
+		return nil, &Obstacle{cause, err}
+	}
+
+	claim, id := f.Claim, c.env.Identity
+	a.intent = &record.Intent{
+		Installation: id.Installation, Cluster: id.Cluster, Agent: id.Agent,
+		Backend: use.Backend, Location: at.Location, Stage: record.Creating,
+		Claim:             record.Claim{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+		Size:              kube.Requested(claim),
+		AccessModes:       claim.Spec.AccessModes,
+		RawBlock:          kube.VolumeMode(claim.Spec.VolumeMode) == corev1.PersistentVolumeBlock,
+		Parameters:        json.RawMessage(use.Parameters),
+		AllowedTopologies: f.Class.Topologies,
+		Terms: record.Terms{
+			Class:          f.Class.Name,
+			Policy:         f.Class.Policy(),
+			KeepDeletedFor: metav1.Duration{Duration: f.Class.KeepDeletedFor},
+			MountOptions:   slices.Concat(f.Class.MountOptions, use.MountOptions),
+		},
+	}
+	if f.Class.WaitForConsumer {
+		a.intent.Node = record.Node{Name: f.Node.Name, ProviderID: f.Node.Spec.ProviderID, Labels: f.Node.Labels}
+	}
+	if f.PerNode {
+		a.intent.Terms.Hostname = hostname(f.Node)
+	} else if c.observer.onOwnMachine(c.env.Backend(use.Backend)) {
+		for _, only := range c.env.Nodes.All() { // keeps pods off the nodes that join later
+			a.intent.Terms.Hostname = hostname(only)
+		}
+	}
+	return plugin, nil
+}
+
+func hostname(node *corev1.Node) string { return cmp.Or(node.Labels[corev1.LabelHostname], node.Name) }
+
+// repeat calls Create for an intent whose outcome is unknown.
+func (c *Controller) repeat(ctx context.Context, claim *kube.Claim, a *attempt) error {
+	plugin, err := c.env.PluginAt(ctx, a.intent.Backend, a.intent.Location)
+	if err != nil {
+		c.failed(claim, err)
+		return err
+	}
+	// This write stops whoever made the intent from dropping it after a clean refusal.
+	a.intent.Repeats++
+	if err := a.save(ctx); err != nil {
+		return err
+	}
+	made, callErr := plugin.Create(ctx, a.intent.Request())
+	if callErr == nil {
+		return c.finish(ctx, claim, a, made, nil)
+	}
+
+	switch cause, refused := refusal(callErr); {
+	case refused && cause != causeDown:
+		if a.intent.Refusals++; a.intent.Refusals == 1 {
+			a.intent.RefusedAt = time.Now()
+		}
+		err = a.save(ctx)
+	case !refused && a.intent.Refusals > 0:
+		a.intent.Refusals, a.intent.RefusedAt = 0, time.Time{}
+		err = a.save(ctx)
+	}
+	return cmp.Or(err, c.uncertain(claim, a, callErr))
+}
+
+// finish records the volume, even if the claim has gone meanwhile: reclaim then takes it from there.
+func (c *Controller) finish(ctx context.Context, claim *kube.Claim, a *attempt, made sdk.Volume, passed []string) error {
+	volume, err := a.record(ctx, made)
+	if err != nil {
+		c.failed(claim, err)
+		return err
+	}
+	message := fmt.Sprintf("backend %q made volume %s", a.intent.Backend, volume.Name)
+	if len(passed) > 0 {
+		message += ", after " + strings.Join(passed, "; ")
+	}
+	c.env.Log.Info("provisioned", "claim", kube.Key(claim), "volume", volume.Name, "backend", a.intent.Backend)
+	c.env.Events.Event(claim, corev1.EventTypeNormal, "ProvisioningSucceeded", message)
+	return nil
+}
+
+func (c *Controller) uncertain(claim *kube.Claim, a *attempt, err error) error {
+	err = fmt.Errorf("backend %q: %w (it may hold the volume already, so it will be asked again)", a.intent.Backend, err)
+	c.failed(claim, err)
+	return err
+}

@@ -1,0 +1,126 @@
+package provision
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/bind"
+	"github.com/chandler-storage/chandler/core/internal/class"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/status"
+	"github.com/chandler-storage/chandler/core/internal/world"
+)
+
+// Observer gathers facts from the caches.
+type Observer struct {
+	view *world.View
+	// matcher is nil where chandler is never the binder.
+	matcher *bind.Matcher
+	// waiting finds a claim without a volume by the name that its volume would get.
+	waiting *kube.Index[*kube.Claim]
+}
+
+// NewObserver returns an observer. The matcher may be nil if the view is never binding.
+func NewObserver(view *world.View, matcher *bind.Matcher) *Observer {
+	return &Observer{view: view, matcher: matcher, waiting: view.Claims.NewIndex(func(claim *kube.Claim) []string {
+		if claim.Spec.VolumeName != "" {
+			return nil
+		}
+		return []string{record.VolumeName(claim.UID)}
+	})}
+}
+
+// Facts returns what [Decide] needs for the volume with that name, and the
+// ConfigMap of its intent, if it has one.
+func (o *Observer) Facts(name string) (Facts, *corev1.ConfigMap) {
+	view := o.view
+	f := Facts{Identity: view.Identity, Now: time.Now(), Volume: view.Volumes.Cached(name)}
+	if stored := view.ConfigMaps.Cached(view.Identity.IntentKey(name)); view.Identity.HoldsIntent(stored) {
+		if f.Intent, f.IntentErr = record.ReadIntent(stored); f.IntentErr == nil {
+			f.Backend = view.Backend(f.Intent.Backend)
+			f.Claim = sameClaim(view.Claims.Cached(f.Intent.Claim.Key()), name)
+		}
+		return f, stored
+	}
+	for _, claim := range o.waiting.Get(name) {
+		f.Claim = claim
+		if f.Class, f.ClassErr = view.Catalog.Lookup(kube.ClassOfClaim(claim)); f.Class == nil && f.ClassErr == nil {
+			break
+		}
+		f.Asked = o.asked(claim)
+		f.PerNode = o.perNode(f.Class)
+		f.Node = view.Nodes.Cached(claim.Annotations[kube.SelectedNode])
+	}
+	return f, nil
+}
+
+// sameClaim returns the claim if the volume is named after it, and not after an
+// earlier one of its name.
+func sameClaim(claim *kube.Claim, volume string) *kube.Claim {
+	if claim == nil || record.VolumeName(claim.UID) != volume {
+		return nil
+	}
+	return claim
+}
+
+func (o *Observer) asked(claim *kube.Claim) bool {
+	if o.view.Binding.Load() {
+		return bind.DecideClaim(o.matcher.Facts(claim)).Action == bind.HandOver
+	}
+	for _, volume := range o.view.VolumesOfClaim.Get(kube.Key(claim)) {
+		if kube.ClaimUID(volume) == claim.UID {
+			return false // the binder has since found one
+		}
+	}
+	us := o.view.Identity.Provisioner
+	return claim.Annotations[kube.StorageProvisioner] == us || claim.Annotations[kube.BetaStorageProvisioner] == us
+}
+
+// perNode looks at one backend, since a class cannot mix the two kinds.
+func (o *Observer) perNode(class *class.Class) bool {
+	if class == nil {
+		return false
+	}
+	backend := o.view.Backend(class.Uses[0].Backend)
+	return backend != nil && backend.PerNode
+}
+
+// Obstacle is a reason to pass a backend over.
+type Obstacle struct {
+	// Cause is one word, for the fallback label.
+	Cause string
+	Err   error
+}
+
+// The causes of an [Obstacle].
+const (
+	causeDown      = "down"
+	causeCordoned  = "cordoned"
+	causeExhausted = "exhausted"
+	causeInvalid   = "invalid"
+)
+
+// Obstacle says why the backend is not even worth a call, or returns nil.
+func (o *Observer) Obstacle(name string) *Obstacle {
+	nodes := o.view.Nodes.Len()
+	switch backend := o.view.Backend(name); {
+	case backend == nil:
+		return &Obstacle{causeDown, errors.New("it is not in the configuration")}
+	case backend.Cordoned:
+		return &Obstacle{causeCordoned, errors.New("it is cordoned")}
+	case !backend.Up:
+		return &Obstacle{causeDown, fmt.Errorf("it is down: %s", backend.Error)}
+	case o.onOwnMachine(backend) && nodes > 1:
+		return &Obstacle{causeInvalid, fmt.Errorf("its volumes would be only on the machine that runs chandler, and the cluster has %d nodes; "+
+			"set per_node = true in its core block, or use shared storage", nodes)}
+	}
+	return nil
+}
+
+func (o *Observer) onOwnMachine(backend *status.Backend) bool {
+	return backend != nil && backend.NodeLocal && !backend.PerNode && !o.view.Standalone
+}

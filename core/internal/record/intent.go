@@ -1,0 +1,177 @@
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// IntentOf labels an intent's ConfigMap with the provisioner that it belongs to.
+const IntentOf = Prefix + "intent-of"
+
+const (
+	intentField  = "intent.json"
+	intentFormat = 1
+)
+
+// Stage is how far an intent has come.
+type Stage string
+
+// The stages of an intent.
+const (
+	// Creating: a volume of this name may exist, and nothing else records it.
+	Creating Stage = "creating"
+	// Recorded: a PersistentVolume took over. The intent stays until SettlesAt,
+	// so that the volume is not deleted while an earlier Create could bring it back.
+	Recorded Stage = "recorded"
+	// Abandoned: the volume is to be deleted by name, and again at SettlesAt.
+	Abandoned Stage = "abandoned"
+)
+
+// Intent is written before Create is called, and holds all that is needed to
+// repeat the call, record its result or undo it, whatever becomes of the claim
+// and the class.
+type Intent struct {
+	Format       int    `json:"format"`
+	Installation string `json:"installation"`
+	Cluster      string `json:"cluster"`
+	Agent        string `json:"agent,omitempty"`
+	Backend      string `json:"backend"`
+	Location     string `json:"location,omitempty"`
+
+	Claim             Claim                               `json:"claim"`
+	Size              int64                               `json:"size"`
+	AccessModes       []corev1.PersistentVolumeAccessMode `json:"accessModes"`
+	RawBlock          bool                                `json:"rawBlock,omitempty"`
+	Parameters        json.RawMessage                     `json:"parameters,omitempty"`
+	Node              Node                                `json:"node,omitzero"`
+	AllowedTopologies []sdk.Topology                      `json:"allowedTopologies,omitempty"`
+	Terms             Terms                               `json:"terms"`
+
+	Stage Stage `json:"stage"`
+	// Repeats counts the calls after the first.
+	Repeats int `json:"repeats,omitempty"`
+	// Refusals counts the latest repeats that were refused, the first at RefusedAt.
+	Refusals  int       `json:"refusals,omitempty"`
+	RefusedAt time.Time `json:"refusedAt,omitzero"`
+	SettlesAt time.Time `json:"settlesAt,omitzero"`
+}
+
+// Claim identifies the claim that a volume is for.
+type Claim struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// Key returns the claim's key.
+func (c Claim) Key() string { return kube.KeyOf(c.Namespace, c.Name) }
+
+// Node is the stored form of [sdk.Node].
+type Node struct {
+	Name       string            `json:"name"`
+	ProviderID string            `json:"providerID,omitempty"`
+	Labels     map[string]string `json:"labels,omitempty"`
+}
+
+// Terms is what goes on a volume's record besides the plugin's answer.
+type Terms struct {
+	Class          string                               `json:"class"`
+	Policy         corev1.PersistentVolumeReclaimPolicy `json:"policy"`
+	KeepDeletedFor metav1.Duration                      `json:"keepDeletedFor,omitzero"`
+	MountOptions   []string                             `json:"mountOptions,omitempty"`
+	// Hostname ties a node-local volume to its node.
+	Hostname string `json:"hostname,omitempty"`
+	// Fallback says why the class's first backend did not serve the claim.
+	Fallback string `json:"fallback,omitempty"`
+}
+
+// VolumeName returns the name of the claim's volume, and of its intent.
+func VolumeName(claim types.UID) string { return "pvc-" + string(claim) }
+
+// Request returns the call that the intent stands for.
+func (i *Intent) Request() sdk.CreateRequest {
+	modes := make([]sdk.AccessMode, len(i.AccessModes))
+	for n, mode := range i.AccessModes {
+		modes[n] = sdk.AccessMode(mode)
+	}
+	return sdk.CreateRequest{
+		Name:              VolumeName(i.Claim.UID),
+		Claim:             sdk.Claim{Namespace: i.Claim.Namespace, Name: i.Claim.Name, UID: string(i.Claim.UID)},
+		Size:              i.Size,
+		AccessModes:       modes,
+		RawBlock:          i.RawBlock,
+		Parameters:        sdk.Parameters(i.Parameters),
+		Node:              sdk.Node(i.Node),
+		AllowedTopologies: i.AllowedTopologies,
+		Location:          i.Location,
+	}
+}
+
+// RecordedBy reports whether the volume, which may be nil, records the storage
+// that the intent asked for. Two backends with one location hold the same storage.
+func (i *Intent) RecordedBy(volume *kube.Volume) bool {
+	if volume == nil {
+		return false
+	}
+	backend, location := volume.Annotations[Backend], volume.Annotations[Location]
+	elsewhere := Stamped(volume) && backend != "" && backend != i.Backend && (location != i.Location || location == "")
+	return !elsewhere
+}
+
+// IntentKey returns the key of the intent for the volume with that name.
+func (id Identity) IntentKey(name string) string { return kube.KeyOf(id.Namespace, name) }
+
+// HoldsIntent reports whether the ConfigMap, which may be nil, is one of our intents.
+func (id Identity) HoldsIntent(stored *corev1.ConfigMap) bool {
+	return stored != nil && stored.Labels[IntentOf] == id.Provisioner
+}
+
+// NewIntent returns a ConfigMap that holds the intent.
+func (id Identity) NewIntent(intent *Intent) *corev1.ConfigMap {
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: id.Namespace,
+		Name:      VolumeName(intent.Claim.UID),
+		Labels:    map[string]string{IntentOf: id.Provisioner},
+	}}
+	intent.Write(stored)
+	return stored
+}
+
+// Write puts the intent in the ConfigMap.
+func (i *Intent) Write(stored *corev1.ConfigMap) {
+	i.Format = intentFormat
+	stored.Data = map[string]string{intentField: encode(i)}
+}
+
+// ReadIntent returns the intent in the ConfigMap.
+func ReadIntent(stored *corev1.ConfigMap) (*Intent, error) {
+	intent := &Intent{}
+	if err := json.Unmarshal([]byte(stored.Data[intentField]), intent); err != nil {
+		return nil, fmt.Errorf("intent %s is damaged: %w", stored.Name, err)
+	}
+	switch {
+	case intent.Format > intentFormat:
+		return nil, fmt.Errorf("intent %s has format %d, and this release reads up to %d; upgrade chandler", stored.Name, intent.Format, intentFormat)
+	case VolumeName(intent.Claim.UID) != stored.Name || !slices.Contains([]Stage{Creating, Recorded, Abandoned}, intent.Stage):
+		return nil, fmt.Errorf("intent %s is damaged: its claim or stage has been edited", stored.Name)
+	}
+	return intent, nil
+}
+
+// encode is for this package's types, which always have a JSON form.
+func encode[T any](value T) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}

@@ -1,0 +1,27 @@
+// Package record defines what chandler stores in API objects: the stamp on a
+// volume, the progress of its reclaim, intents, and the server's own state.
+//
+// All of it is a format that later releases must read, and is described in
+// docs/records.md. Add to it; never rename or reinterpret.
+package record
+
+// Prefix starts every annotation, label and finalizer of ours.
+const Prefix = "chandler.storage/"
+
+// DefaultNamespace holds chandler's own objects unless it is told otherwise.
+const DefaultNamespace = "chandler-system"
+
+// Identity says which chandler this is, and where it runs.
+type Identity struct {
+	// Provisioner names us in StorageClasses, and as a CSI driver.
+	Provisioner string `json:"provisioner"`
+	// Installation is the stamp on our volumes.
+	Installation string `json:"installation"`
+	// Cluster differs between an API and one restored from its export, even
+	// though the installation is the same.
+	Cluster string `json:"cluster"`
+	// Namespace holds our own objects.
+	Namespace string `json:"namespace"`
+	// Agent is the node's name in a node agent, and empty in the core.
+	Agent string `json:"-"`
+}

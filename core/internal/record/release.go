@@ -1,0 +1,76 @@
+package record
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+)
+
+// Annotations on a volume whose claim has ended.
+const (
+	// ReleasedFrom is the UID of that claim. The others count only while the
+	// claimRef has the same, so none carries over to the next tenant.
+	ReleasedFrom = Prefix + "released-from"
+	// ReclaimAfter is the end of the time to undo, in RFC 3339.
+	ReclaimAfter = Prefix + "reclaim-after"
+	// Recycling is "true" from just before the first scrub. The data is then forfeit.
+	Recycling = Prefix + "recycling"
+	// RecycleFailures counts the scrubs that failed, and RecycleError says why the last did.
+	RecycleFailures = Prefix + "recycle-failures"
+	RecycleError    = Prefix + "recycle-error"
+	// Confirmed is the volume's own UID once an operator has asked to reclaim it
+	// now. A copy of the volume has another UID, and so is not confirmed.
+	Confirmed = Prefix + "confirmed"
+)
+
+// Release is how far the reclaim of a volume has come.
+type Release struct {
+	From      types.UID
+	After     time.Time
+	Recycling bool
+	Failures  int
+	LastError string
+	Confirmed bool
+}
+
+// ReleaseOf returns the progress for the claim in the volume's claimRef.
+func ReleaseOf(volume *kube.Volume) (Release, error) {
+	release, notes := Release{From: kube.ClaimUID(volume)}, volume.Annotations
+	if notes[ReleasedFrom] != string(release.From) {
+		return release, nil
+	}
+	release.Recycling = BeingRecycled(volume)
+	release.Failures, _ = strconv.Atoi(notes[RecycleFailures])
+	release.LastError = notes[RecycleError]
+	release.Confirmed = notes[Confirmed] != "" && notes[Confirmed] == string(volume.UID)
+	if text := notes[ReclaimAfter]; text != "" {
+		var err error
+		if release.After, err = time.Parse(time.RFC3339, text); err != nil {
+			return release, fmt.Errorf("annotation %s is %q; give a time such as \"2030-01-31T12:00:00Z\"", ReclaimAfter, text)
+		}
+	}
+	return release, nil
+}
+
+// Write replaces the volume's progress. The zero Release clears it.
+func (r Release) Write(volume *kube.Volume) {
+	set := func(key string, present bool, value string) {
+		if !present {
+			value = ""
+		}
+		kube.Annotate(volume, key, value)
+	}
+	kube.Annotate(volume, ReleasedFrom, string(r.From))
+	kube.Annotate(volume, RecycleError, r.LastError)
+	set(ReclaimAfter, !r.After.IsZero(), r.After.UTC().Format(time.RFC3339))
+	set(Recycling, r.Recycling, "true")
+	set(RecycleFailures, r.Failures > 0, strconv.Itoa(r.Failures))
+	set(Confirmed, r.Confirmed, string(volume.UID))
+}
+
+// BeingRecycled reports whether a scrub may be running, for whichever claim.
+func BeingRecycled(volume *kube.Volume) bool { return volume.Annotations[Recycling] == "true" }

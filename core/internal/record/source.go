@@ -1,0 +1,90 @@
+package record
+
+import (
+	"cmp"
+	"net/url"
+	"path"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Source returns the volume's source as a plugin would give it, or nil if it is
+// of a kind that none can. In-tree cloud disks appear as their CSI driver's.
+func Source(volume *kube.Volume) sdk.Source {
+	switch s := volume.Spec.PersistentVolumeSource; {
+	case s.HostPath != nil:
+		return sdk.HostPath{Path: s.HostPath.Path}
+	case s.Local != nil:
+		return sdk.HostPath{Path: s.Local.Path}
+	case s.NFS != nil:
+		return sdk.NFS{Server: s.NFS.Server, Path: s.NFS.Path}
+	case s.CSI != nil:
+		return sdk.CSI{Driver: s.CSI.Driver, Handle: s.CSI.VolumeHandle, FSType: s.CSI.FSType, Attributes: s.CSI.VolumeAttributes}
+	case s.AWSElasticBlockStore != nil:
+		return sdk.CSI{Driver: "ebs.csi.aws.com", Handle: s.AWSElasticBlockStore.VolumeID, FSType: s.AWSElasticBlockStore.FSType}
+	case s.GCEPersistentDisk != nil:
+		return sdk.CSI{Driver: "pd.csi.storage.gke.io", Handle: s.GCEPersistentDisk.PDName, FSType: s.GCEPersistentDisk.FSType}
+	case s.Cinder != nil:
+		return sdk.CSI{Driver: "cinder.csi.openstack.org", Handle: s.Cinder.VolumeID, FSType: s.Cinder.FSType}
+	}
+	return nil
+}
+
+func (id Identity) volumeSource(backend string, made sdk.Volume) corev1.PersistentVolumeSource {
+	var source corev1.PersistentVolumeSource
+	switch s := made.Source.(type) {
+	case sdk.HostPath:
+		// With a type, the kubelet refuses a missing directory instead of making an empty one.
+		source.HostPath = &corev1.HostPathVolumeSource{Path: s.Path, Type: new(corev1.HostPathDirectory)}
+	case sdk.NFS:
+		source.NFS = &corev1.NFSVolumeSource{Server: s.Server, Path: s.Path}
+	case sdk.Block:
+		// The kubelet applies fsGroup only where the file system is named.
+		source.CSI = &corev1.CSIPersistentVolumeSource{Driver: id.Provisioner, VolumeHandle: Handle(backend, made.ID), FSType: cmp.Or(s.FSType, "ext4")}
+	case sdk.CSI:
+		source.CSI = &corev1.CSIPersistentVolumeSource{Driver: s.Driver, VolumeHandle: s.Handle, FSType: s.FSType, VolumeAttributes: s.Attributes}
+	}
+	return source
+}
+
+// Place names storage so that two records of the same storage have the same
+// Place, and a directory's is a prefix, up to a slash, of those inside it. It is
+// empty for a source that says too little.
+type Place string
+
+// PlaceOf returns the place of a source.
+func PlaceOf(source sdk.Source) Place {
+	directory := func(p string) string { return strings.TrimSuffix(path.Clean("/"+p), "/") }
+	switch s := source.(type) {
+	case sdk.HostPath:
+		return Place("host:" + directory(s.Path))
+	case sdk.NFS:
+		return Place("nfs:" + strings.ToLower(s.Server) + directory(s.Path))
+	case sdk.CSI:
+		handle := s.Handle
+		if s.Driver == "ebs.csi.aws.com" || s.Driver == "pd.csi.storage.gke.io" {
+			handle = path.Base(handle) // these have long and short forms
+		}
+		return Place("csi:" + s.Driver + ":" + url.PathEscape(handle))
+	}
+	return ""
+}
+
+// Lineage returns the place and every directory above it, nearest first.
+func (p Place) Lineage() []Place {
+	var places []Place
+	for p != "" {
+		places = append(places, p)
+		p = p[:max(strings.LastIndexByte(string(p), '/'), 0)]
+	}
+	return places
+}
+
+// Contains reports whether other is this place or lies inside it.
+func (p Place) Contains(other Place) bool {
+	return p != "" && (p == other || strings.HasPrefix(string(other), string(p)+"/"))
+}

@@ -1,0 +1,119 @@
+// Package status is what a running server says about itself. It is kept in a
+// ConfigMap, where client commands read it, and holds no secret.
+package status
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/config"
+	"github.com/chandler-storage/chandler/core/internal/record"
+)
+
+const reportField = "status.json"
+
+// Report is the leader's state.
+type Report struct {
+	record.Identity
+	Version    string `json:"version"`
+	Standalone bool   `json:"standalone"`
+	// Binding says that chandler is the binder.
+	Binding bool `json:"binding"`
+	// Stopped says that the last leader has shut down and no other has taken over.
+	Stopped  bool      `json:"stopped,omitempty"`
+	Backends []Backend `json:"backends"`
+	Classes  []Class   `json:"classes"`
+	// Problems are faults of the whole installation, such as a refused configuration.
+	Problems []string `json:"problems,omitempty"`
+	// Retries lists work that is failing, up to a limit.
+	Retries []Retry `json:"retries,omitempty"`
+}
+
+// Backend is a backend's health, and the settings that decisions depend on.
+type Backend struct {
+	Name   string `json:"name"`
+	Plugin string `json:"plugin"`
+	backend.Status
+	Cordoned        bool            `json:"cordoned,omitempty"`
+	PerNode         bool            `json:"perNode,omitempty"`
+	Parallel        int             `json:"parallel"`
+	Settle          metav1.Duration `json:"settle"`
+	RecycleAttempts int             `json:"recycleAttempts"`
+}
+
+// OfBackend combines a backend's block with its health.
+func OfBackend(block config.Backend, health backend.Status) Backend {
+	return Backend{
+		Name: block.Name, Plugin: block.Plugin, Status: health,
+		Cordoned: block.Cordoned, PerNode: block.PerNode, Parallel: block.Parallel,
+		Settle: metav1.Duration{Duration: block.Settle}, RecycleAttempts: block.RecycleAttempts,
+	}
+}
+
+// Class is a class of the configuration, without its parameters.
+type Class struct {
+	Name           string          `json:"name"`
+	Default        bool            `json:"default,omitempty"`
+	Reclaim        config.Reclaim  `json:"reclaim"`
+	KeepDeletedFor metav1.Duration `json:"keepDeletedFor,omitzero"`
+	MaxSize        int64           `json:"maxSize,omitempty"`
+	Namespaces     []string        `json:"namespaces,omitempty"`
+	Backends       []string        `json:"backends"`
+}
+
+// OfClass summarises a class.
+func OfClass(class config.Class) Class {
+	summary := Class{
+		Name: class.Name, Default: class.Default, Reclaim: class.Reclaim, MaxSize: class.MaxSize,
+		KeepDeletedFor: metav1.Duration{Duration: class.KeepDeletedFor}, Namespaces: class.Namespaces,
+	}
+	for _, use := range class.Uses {
+		summary.Backends = append(summary.Backends, use.Backend)
+	}
+	return summary
+}
+
+// Config returns as much of the class as the summary holds.
+func (c Class) Config() config.Class {
+	class := config.Class{
+		Name: c.Name, Default: c.Default, Reclaim: c.Reclaim, MaxSize: c.MaxSize,
+		KeepDeletedFor: c.KeepDeletedFor.Duration, Namespaces: c.Namespaces,
+	}
+	for _, name := range c.Backends {
+		class.Uses = append(class.Uses, config.Use{Backend: name})
+	}
+	return class
+}
+
+// Retry is a piece of work whose last try failed.
+type Retry struct {
+	// Task is the name of its queue, such as "provision".
+	Task string `json:"task"`
+	// Key is a volume's name, or a claim's "namespace/name".
+	Key     string    `json:"key"`
+	Error   string    `json:"error"`
+	NextTry time.Time `json:"nextTry"`
+}
+
+// Name returns the name of the ConfigMap that holds a provisioner's report.
+func Name(provisioner string) string { return provisioner + "-status" }
+
+// Data returns the report as a ConfigMap's data.
+func (r *Report) Data() (map[string]string, error) {
+	text, err := json.Marshal(r)
+	return map[string]string{reportField: string(text)}, err
+}
+
+// Read returns the report in the ConfigMap.
+func Read(stored *corev1.ConfigMap) (*Report, error) {
+	report := &Report{}
+	if err := json.Unmarshal([]byte(stored.Data[reportField]), report); err != nil {
+		return nil, fmt.Errorf("ConfigMap %s/%s is damaged; delete it and the server writes it again: %w", stored.Namespace, stored.Name, err)
+	}
+	return report, nil
+}

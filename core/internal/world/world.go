@@ -1,0 +1,97 @@
+// Package world holds what the controllers share. A [View] is all that a decision
+// may look at, and a client command can build one too; an [Env] adds the means to act.
+package world
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/class"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/status"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// View is the state of the API and of the backends.
+type View struct {
+	*kube.Cluster
+	Identity record.Identity
+	Catalog  *class.Catalog
+	Storage  *record.Storage
+	// Backends returns every configured backend, including those that run on nodes.
+	Backends func() []status.Backend
+	// Standalone says that there is no cluster: no scheduler and no kubelet.
+	Standalone bool
+	// Binding says that chandler is the binder. It turns false if another shows up.
+	Binding atomic.Bool
+}
+
+// NewView returns a view of the cluster with no configured classes.
+func NewView(cluster *kube.Cluster, identity record.Identity, backends func() []status.Backend) *View {
+	return &View{
+		Cluster:  cluster,
+		Identity: identity,
+		Catalog:  class.NewCatalog(identity.Provisioner, cluster.Classes),
+		Storage:  record.NewStorage(cluster.Volumes),
+		Backends: backends,
+	}
+}
+
+// Backend returns the configured backend with that name, or nil.
+func (v *View) Backend(name string) *status.Backend {
+	backends := v.Backends()
+	if i := slices.IndexFunc(backends, func(b status.Backend) bool { return b.Name == name }); i >= 0 {
+		return &backends[i]
+	}
+	return nil
+}
+
+// Env is a view and the means to act on it.
+type Env struct {
+	*View
+	Plugins backend.Set
+	Events  kube.Events
+	Log     hclog.Logger
+}
+
+// Plugin returns the backend to call.
+func (e *Env) Plugin(name string) (backend.Backend, error) {
+	plugin, ok := e.Plugins.Get(name)
+	if !ok {
+		return nil, sdk.Errorf(sdk.Unavailable, "backend %q is not in the configuration: %w", name, backend.ErrNotSent)
+	}
+	return plugin, nil
+}
+
+// PluginAt returns the backend to call for storage that was recorded at the
+// location. It fails with a [MovedError] if the backend points elsewhere now.
+func (e *Env) PluginAt(ctx context.Context, name, location string) (backend.Backend, error) {
+	plugin, err := e.Plugin(name)
+	if err != nil || location == "" {
+		return plugin, err
+	}
+	now, err := plugin.Locate(ctx, sdk.LocateRequest{})
+	if err != nil {
+		return nil, fmt.Errorf("backend %q: %w", name, err)
+	}
+	if now.Location != location {
+		return nil, &MovedError{Backend: name, Recorded: location, Now: now.Location}
+	}
+	return plugin, nil
+}
+
+// MovedError says that a backend no longer points at a volume's storage.
+type MovedError struct {
+	Backend, Recorded, Now string
+}
+
+func (e *MovedError) Error() string {
+	return fmt.Sprintf("backend %q is unavailable for this volume: it points at %q, but the volume was made at %q; "+
+		"point it back (is a disk not mounted?), or drop the record with `chandler forget`", e.Backend, e.Now, e.Recorded)
+}
