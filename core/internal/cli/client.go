@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone"
 )
 
 // defaultDataDir is where a standalone server keeps its state unless told
@@ -52,13 +55,16 @@ type client struct {
 
 // connect makes a client with no rate limit that shows the API's warnings.
 func (f *clientFlags) connect() (*client, error) {
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(f.loadingRules(), &clientcmd.ConfigOverrides{})
-	raw, err := loader.RawConfig()
+	rules, err := f.loadingRules()
+	if err != nil {
+		return nil, err
+	}
+	raw, err := rules.Load()
 	if err != nil {
 		return nil, fmt.Errorf("read kubeconfig: %w", err)
 	}
-	// Not loader.ClientConfig: inside a pod it would pick up the cluster unasked.
-	direct := clientcmd.NewDefaultClientConfig(raw, &clientcmd.ConfigOverrides{})
+	// Not the deferred loader: inside a pod it would pick up the cluster unasked.
+	direct := clientcmd.NewDefaultClientConfig(*raw, &clientcmd.ConfigOverrides{})
 	config, err := direct.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("found no API to talk to; start one with 'chandler serve', or name one with --kubeconfig")
@@ -82,21 +88,31 @@ func (f *clientFlags) connect() (*client, error) {
 	return c, nil
 }
 
-func (f *clientFlags) loadingRules() *clientcmd.ClientConfigLoadingRules {
-	if f.kubeconfig != "" {
-		return &clientcmd.ClientConfigLoadingRules{ExplicitPath: f.kubeconfig}
-	}
-	if list := os.Getenv(clientcmd.RecommendedConfigPathEnvVar); list != "" {
-		return &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(list)}
-	}
-	candidates := []string{filepath.Join(defaultDataDir(), "kubeconfig")}
-	if home, err := os.UserHomeDir(); err == nil {
-		candidates = append(candidates, filepath.Join(home, ".kube", "config"))
-	}
-	for _, path := range candidates {
-		if _, err := os.Stat(path); err == nil {
-			return &clientcmd.ClientConfigLoadingRules{ExplicitPath: path}
+func (f *clientFlags) loadingRules() (*clientcmd.ClientConfigLoadingRules, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{}
+	list, local := os.Getenv(clientcmd.RecommendedConfigPathEnvVar), filepath.Join(defaultDataDir(), "kubeconfig")
+	switch {
+	case f.kubeconfig != "":
+		rules.ExplicitPath = f.kubeconfig
+	case strings.ContainsRune(list, filepath.ListSeparator):
+		rules.Precedence = filepath.SplitList(list)
+	case list != "":
+		rules.ExplicitPath = list
+	case fileExists(local), standalone.Stopped(defaultDataDir()):
+		// A stopped server is still the one meant: a delete must not fall through to a cluster.
+		rules.ExplicitPath = local
+	default:
+		if home, err := os.UserHomeDir(); err == nil {
+			rules.Precedence = []string{filepath.Join(home, ".kube", "config")}
 		}
 	}
-	return &clientcmd.ClientConfigLoadingRules{}
+	if path := rules.ExplicitPath; path != "" && !fileExists(path) && standalone.Stopped(filepath.Dir(path)) {
+		return nil, fmt.Errorf("the server for %s is not running; start it with 'chandler serve', or name another API with --kubeconfig", filepath.Dir(path))
+	}
+	return rules, nil
+}
+
+func fileExists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -67,6 +67,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 		return 1
 	}
 	fmt.Fprintf(a.stderr, "chandler: %s\n", strings.TrimSpace(err.Error()))
+	if errors.Is(err, syscall.ECONNREFUSED) && cmd.Flags().Lookup("kubeconfig") != nil {
+		fmt.Fprintln(a.stderr, "Is the server running? 'chandler serve' starts a local one, and --kubeconfig names another.")
+	}
 	// Whatever cobra refuses before a command starts is about flags or arguments.
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(a.stderr, "See '%s --help'.\n", cmd.CommandPath())

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -48,3 +51,48 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 	}
 	return errors.New("cancelled; nothing was changed")
 }
+
+// oneLine makes text from the API safe for a table cell or a terminal.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// progress is a line on a terminal that says what is being waited for.
+type progress struct {
+	text atomic.Pointer[string]
+	stop func() // erases the line
+}
+
+// startProgress shows nothing if stderr is not a terminal, or the wait is short.
+func (a *app) startProgress() *progress {
+	p := &progress{stop: func() {}}
+	if !isTerminal(a.stderr) {
+		return p
+	}
+	// With wrapping off, a line wider than the window can still be redrawn.
+	const erase, noWrap, wrap = "\r\x1b[K", "\x1b[?7l", "\x1b[?7h"
+	started, stop, stopped := time.Now(), make(chan struct{}), make(chan struct{})
+	p.stop = func() { close(stop); <-stopped }
+	go func() {
+		defer close(stopped)
+		for {
+			select {
+			case <-stop:
+				fmt.Fprint(a.stderr, erase)
+				return
+			case <-time.After(200 * time.Millisecond):
+				if text := p.text.Load(); text != nil {
+					fmt.Fprintf(a.stderr, "%s%s%s (%s)%s", erase, noWrap, *text, time.Since(started).Truncate(time.Second), wrap)
+				}
+			}
+		}
+	}()
+	return p
+}
+
+func (p *progress) show(text string) { p.text.Store(&text) }

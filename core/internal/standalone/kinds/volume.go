@@ -22,7 +22,7 @@ const VolumeClassField = "spec.storageClassName"
 
 // The engine's annotations that show in the table of volumes.
 const (
-	reclaimAfterAnnotation = "chandler.storage/reclaim-after"
+	ReclaimAfterAnnotation = "chandler.storage/reclaim-after"
 	recycleAnnotation      = "chandler.storage/recycle"
 )
 
@@ -70,7 +70,7 @@ func ReclaimPolicy(v *corev1.PersistentVolume) corev1.PersistentVolumeReclaimPol
 }
 
 func volumeReason(v *pv) string {
-	deadline := v.Annotations[reclaimAfterAnnotation]
+	deadline := v.Annotations[ReclaimAfterAnnotation]
 	switch {
 	case deadline == "":
 		return v.Status.Reason

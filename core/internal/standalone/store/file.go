@@ -94,7 +94,7 @@ func read(path string) (*contents, error) {
 	case errors.As(err, new(newerFormatError)):
 		return nil, fmt.Errorf("%s %w", path, err)
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("%s is in use by another process; stop that one first", path)
+		return nil, fmt.Errorf("%s %w; stop that one first", path, ErrInUse)
 	}
 	return nil, fmt.Errorf("%s %w (%w) and was left untouched; move it aside and put a copy made by 'chandler backup' in its place",
 		path, ErrDamaged, err)

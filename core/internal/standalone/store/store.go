@@ -29,6 +29,8 @@ var (
 	ErrClosed = errors.New("the server is shutting down")
 	// ErrExpired means that the changes since a version are no longer known.
 	ErrExpired = errors.New("too old resource version")
+	// ErrInUse means that a server has the file open.
+	ErrInUse = errors.New("is in use by another process")
 	// ErrDamaged means that the file is not what was written.
 	ErrDamaged = errors.New("is damaged")
 )

@@ -1,0 +1,223 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+type waitFlags struct {
+	wanted  bool
+	timeout time.Duration
+}
+
+func addWaitFlags(cmd *cobra.Command, byDefault bool, usage string) *waitFlags {
+	f := &waitFlags{}
+	cmd.Flags().BoolVar(&f.wanted, "wait", byDefault, usage)
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 5*time.Minute, "how long to wait; 0 for no limit")
+	return f
+}
+
+// goal is a state that some objects should reach.
+type goal struct {
+	state string // such as "bound"
+	refs  []objectRef
+	// reached is given nil for an object that is gone. An error means it never will be.
+	reached func(objectRef, kinds.Object) (bool, error)
+}
+
+func isBound(_ objectRef, obj kinds.Object) (bool, error) {
+	claim, _ := obj.(*corev1.PersistentVolumeClaim)
+	switch {
+	case claim == nil || claim.DeletionTimestamp != nil:
+		return false, errors.New("was deleted")
+	case claim.Status.Phase == corev1.ClaimLost:
+		return false, fmt.Errorf("has lost its volume %s", claim.Spec.VolumeName)
+	}
+	return claim.Status.Phase == corev1.ClaimBound, nil
+}
+
+// await returns the objects as they were when they reached the goal. For one
+// that does not, the error gives the latest warning about it.
+func (a *app) await(ctx context.Context, c *client, timeout time.Duration, g goal) (map[objectRef]kinds.Object, error) {
+	w := &waiter{
+		goal: g, client: c, progress: a.startProgress(),
+		reachedAs: map[objectRef]kinds.Object{}, failures: map[objectRef]error{},
+	}
+	defer w.progress.stop()
+	scopes := map[objectRef]map[string]bool{}
+	for _, ref := range g.refs {
+		scope := objectRef{kind: ref.kind, namespace: ref.namespace}
+		if scopes[scope] == nil {
+			scopes[scope] = map[string]bool{}
+		}
+		scopes[scope][ref.name] = true
+	}
+	var deadline time.Time
+	if timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
+	for scope, pending := range scopes {
+		w.scope, w.pending = scope, pending
+		if err := w.follow(ctx, deadline); ctx.Err() != nil {
+			return nil, fmt.Errorf("interrupted with %d of %d %s; the work goes on", len(w.reachedAs), len(g.refs), g.state)
+		} else if err != nil {
+			return nil, err
+		}
+		for name := range w.pending {
+			w.failures[w.ref(name)] = fmt.Errorf("is not %s after %s", g.state, timeout)
+		}
+	}
+	return w.reachedAs, w.explainFailures(ctx)
+}
+
+// waiter follows one kind in one namespace at a time.
+type waiter struct {
+	goal
+	client   *client
+	progress *progress
+
+	scope   objectRef
+	pending map[string]bool // names within scope
+
+	reachedAs map[objectRef]kinds.Object
+	failures  map[objectRef]error
+}
+
+func (w *waiter) ref(name string) objectRef { return objectRef{w.scope.kind, w.scope.namespace, name} }
+
+// follow returns once nothing is pending or the deadline, if any, has passed.
+// It outlasts a restart of the server, and a watch that is dropped in a burst.
+func (w *waiter) follow(ctx context.Context, deadline time.Time) error {
+	watching := ctx
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		watching, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	for {
+		// Even past the deadline a scope gets one look: its objects may be long done.
+		options, err := w.look(ctx)
+		if err == nil && len(w.pending) > 0 {
+			_ = w.watch(watching, options) // however it ends, the next look catches up
+		}
+		if len(w.pending) == 0 || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return err
+		}
+		select {
+		case <-watching.Done():
+			return err
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+// look lists the pending objects, and returns the options to watch them from there.
+func (w *waiter) look(ctx context.Context) (options metav1.ListOptions, err error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	names := slices.Collect(maps.Keys(w.pending))
+	if len(names) == 1 {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", names[0]).String()
+	}
+	objects, version, err := w.client.listObjects(ctx, w.scope.kind, w.scope.namespace, options)
+	if err != nil {
+		return options, err
+	}
+	byName := map[string]kinds.Object{}
+	for _, obj := range objects {
+		byName[obj.GetName()] = obj
+	}
+	for _, name := range names {
+		w.observe(name, byName[name])
+	}
+	options.Watch, options.ResourceVersion = true, version
+	return options, nil
+}
+
+func (w *waiter) watch(ctx context.Context, options metav1.ListOptions) error {
+	stream, err := w.client.collection(w.scope.kind, w.scope.namespace, options).Watch(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	for event := range stream.ResultChan() {
+		obj, ok := event.Object.(kinds.Object)
+		switch {
+		case !ok:
+			return apierrors.FromObject(event.Object)
+		case event.Type == watch.Deleted:
+			w.observe(obj.GetName(), nil)
+		default:
+			w.observe(obj.GetName(), obj)
+		}
+		if len(w.pending) == 0 {
+			break
+		}
+	}
+	return nil
+}
+
+func (w *waiter) observe(name string, obj kinds.Object) {
+	if !w.pending[name] {
+		return
+	}
+	ref := w.ref(name)
+	if reached, err := w.reached(ref, obj); err != nil {
+		w.failures[ref] = err
+		delete(w.pending, name)
+	} else if reached {
+		w.reachedAs[ref] = obj
+		delete(w.pending, name)
+	}
+	if len(w.refs) == 1 {
+		w.progress.show(fmt.Sprintf("Waiting until %s is %s", ref, w.state))
+	} else {
+		w.progress.show(fmt.Sprintf("Waiting: %d of %d %s", len(w.reachedAs), len(w.refs), w.state))
+	}
+}
+
+func (w *waiter) explainFailures(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var errs []error
+	for _, ref := range w.refs {
+		if err := w.failures[ref]; err != nil && len(errs) < screenful {
+			errs = append(errs, fmt.Errorf("%s %w%s", ref, err, w.client.lastWord(ctx, ref)))
+		} else if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return joinSome(errs)
+}
+
+// lastWord returns the latest warning about an object, else its latest event, as the end of a sentence.
+func (c *client) lastWord(ctx context.Context, ref objectRef) string {
+	obj, err := c.getObject(ctx, ref)
+	if err != nil {
+		return ""
+	}
+	about := fields.Set{"involvedObject.uid": string(obj.GetUID())}
+	list, err := c.CoreV1().Events(ref.namespace).List(ctx, metav1.ListOptions{FieldSelector: about.String()})
+	if err != nil || len(list.Items) == 0 {
+		return ""
+	}
+	event := slices.MaxFunc(list.Items, func(a, b corev1.Event) int {
+		// "Warning" sorts after "Normal", and names end in the time, to the nanosecond.
+		return cmp.Or(cmp.Compare(a.Type, b.Type), kinds.LastSeen(&a).Compare(kinds.LastSeen(&b)), cmp.Compare(a.Name, b.Name))
+	})
+	return oneLine(fmt.Sprintf(": %s: %s", event.Reason, event.Message))
+}

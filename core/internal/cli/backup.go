@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone/api"
+	"github.com/chandler-storage/chandler/core/internal/standalone/store"
+)
+
+func init() { register(newBackupCommand) }
+
+func newBackupCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy a standalone server's store while it serves",
+		Long: `Write a consistent, verified copy of a standalone server's store to FILE.
+It holds the records of claims and volumes, not the data in the volumes.`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags, yes := a.clientFlags(cmd), yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, path := cmd.Context(), args[0]
+		if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
+			return usageErrorf("%s is not a file; name one, such as backup.db", path)
+		}
+		c, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		if fileExists(path) {
+			// A server would go on writing to the replaced file, and lose it all at its next start.
+			if _, err := store.Verify(path); errors.Is(err, store.ErrInUse) {
+				return fmt.Errorf("%s is the store of a running server; choose another file", path)
+			}
+			if err := a.confirm(ctx, *yes, fmt.Sprintf("Replace %s?", path)); err != nil {
+				return err
+			}
+		}
+		count, err := c.backUp(ctx, path)
+		if err == nil {
+			fmt.Fprintf(a.stdout, "%s: %s\n", path, counted(count, "object"))
+		}
+		return err
+	}
+	return cmd
+}
+
+// backUp touches path only once a whole copy is on disk and has been read back.
+func (c *client) backUp(ctx context.Context, path string) (count int, err error) {
+	body, err := c.CoreV1().RESTClient().Get().AbsPath(api.BackupPath).Stream(ctx)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return 0, fmt.Errorf("%s is not a standalone chandler server; a cluster's records are in its own backups", c.config.Host)
+	} else if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+
+	draft, err := os.CreateTemp(filepath.Dir(path), ".chandler-backup-*")
+	if err != nil {
+		return 0, fmt.Errorf("write %s: %w", path, err)
+	}
+	defer os.Remove(draft.Name())
+	_, err = io.Copy(draft, body)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return 0, fmt.Errorf("write %s: %w", path, err)
+	}
+	if count, err = store.Verify(draft.Name()); err != nil {
+		return 0, fmt.Errorf("the copy is not sound, and was not kept: %w", err)
+	}
+	return count, store.Install(draft.Name(), path)
+}

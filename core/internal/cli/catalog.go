@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/chandler-storage/chandler/core/internal/manifest"
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+// classCatalog knows the class names that a claim could get a volume from:
+// those of StorageClasses, and those that static volumes carry.
+type classCatalog struct {
+	client *client
+	names  map[string]bool
+	listed int  // how many of classSources have been read
+	hidden bool // the user may not list one of them
+}
+
+// Volumes come last: there may be many, and they are seldom needed.
+var classSources = []*kinds.Kind{kinds.Class, kinds.Volume}
+
+func (k *classCatalog) add(name string) {
+	if k.names == nil {
+		k.names = map[string]bool{}
+	}
+	if name != "" {
+		k.names[name] = true
+	}
+}
+
+// require fails if the class is sure not to exist.
+func (k *classCatalog) require(ctx context.Context, class string) error {
+	for ; class != "" && !k.names[class] && !k.hidden; k.listed++ {
+		if k.listed == len(classSources) {
+			return errors.New(manifest.UnknownClass(class, slices.Collect(maps.Keys(k.names))))
+		}
+		objects, _, err := k.client.listObjects(ctx, classSources[k.listed], "", metav1.ListOptions{})
+		if k.hidden = apierrors.IsForbidden(err); err != nil && !k.hidden {
+			return err
+		}
+		for _, obj := range objects {
+			if pv, ok := obj.(*corev1.PersistentVolume); ok {
+				k.add(volume.GetPersistentVolumeClass(pv))
+			} else {
+				k.add(obj.GetName())
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,266 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+func init() { register(newDeleteCommand) }
+
+type deleteCommand struct {
+	*app
+	format         *outputFormat
+	wait           *waitFlags
+	yes            *bool
+	all            bool
+	selector       string
+	ignoreNotFound bool
+}
+
+// doomed is an object that is to be deleted.
+type doomed struct {
+	objectRef
+	object  kinds.Object
+	volume  *corev1.PersistentVolume // a claim's, if it has one that the user may read
+	deleted bool
+}
+
+func newDeleteCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "delete (KIND NAME... | KIND --all | -f FILE)",
+		Short: "Delete claims, volumes or classes",
+		Long:  "Delete objects, after showing what will become of their data and asking.",
+		Example: `  chandler delete claim data
+  chandler delete -f claims.yaml --yes --wait`,
+	}
+	flags, files := a.clientFlags(cmd), filesFlag(cmd)
+	d := &deleteCommand{
+		app: a, format: outputFlag(cmd), yes: yesFlag(cmd),
+		wait: addWaitFlags(cmd, false, "wait until the objects are gone and their volumes reclaimed"),
+	}
+	cmd.Flags().BoolVar(&d.all, "all", false, "delete every object of the kind in the namespace")
+	cmd.Flags().StringVarP(&d.selector, "selector", "l", "", "delete what matches the label `SELECTOR`")
+	cmd.Flags().BoolVar(&d.ignoreNotFound, "ignore-not-found", false, "pass over objects that do not exist")
+	cmd.ValidArgsFunction = flags.completeRefs
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		refs, err := d.parseArguments(args, len(*files) > 0)
+		if err != nil {
+			return err
+		}
+		c, err := flags.connect()
+		if err != nil {
+			return err
+		}
+		for i := range refs {
+			refs[i].namespace = c.namespace
+		}
+		if len(*files) > 0 {
+			inputs, err := flags.readInputs(c, *files)
+			if err != nil {
+				return err
+			}
+			for _, in := range inputs {
+				refs = append(refs, in.objectRef)
+			}
+		}
+		return d.run(cmd.Context(), c, refs)
+	}
+	return cmd
+}
+
+func (d *deleteCommand) parseArguments(args []string, fromFiles bool) ([]objectRef, error) {
+	many := d.all || d.selector != ""
+	switch {
+	case fromFiles && (len(args) > 0 || many):
+		return nil, usageErrorf("-f cannot be combined with a kind, --all or --selector")
+	case fromFiles:
+		return nil, nil
+	case len(args) == 0:
+		return nil, usageErrorf("say what to delete, such as 'claim data' or -f FILE")
+	}
+	refs, err := parseRefs(args)
+	if err == nil && (refs[0].name == "") != many {
+		err = usageErrorf("give either names, or --all or --selector")
+	}
+	return refs, err
+}
+
+func (d *deleteCommand) run(ctx context.Context, c *client, refs []objectRef) error {
+	targets, err := d.find(ctx, c, refs)
+	if err != nil {
+		return nothingChanged(err)
+	}
+	if len(targets) == 0 {
+		fmt.Fprintln(d.stderr, "Nothing to delete.")
+	} else if err := d.ask(ctx, c, targets); err != nil {
+		return err
+	}
+
+	err = inParallel(ctx, targets, func(ctx context.Context, t *doomed) error {
+		// Only the object that was shown, not one made since under its name.
+		options := metav1.NewPreconditionDeleteOptions(string(t.object.GetUID()))
+		if err := c.request(http.MethodDelete, t.objectRef).Body(options).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("%s: %w", t.objectRef, err)
+		}
+		t.deleted = true
+		return nil
+	})
+	var deleted []kinds.Object
+	for _, t := range targets {
+		if t.deleted {
+			if deleted = append(deleted, t.object); !d.format.structured() {
+				fmt.Fprintf(d.stdout, "%s deleted\n", t.objectRef)
+			}
+		}
+	}
+	if d.format.structured() {
+		err = errors.Join(err, d.printObjects(d.format, deleted, false))
+	}
+	if err == nil && d.wait.wanted {
+		_, err = d.await(ctx, c, d.wait.timeout, goneAndReclaimed(targets))
+	}
+	return err
+}
+
+func (d *deleteCommand) find(ctx context.Context, c *client, refs []objectRef) ([]*doomed, error) {
+	type lookup struct {
+		ref   objectRef
+		found []kinds.Object
+	}
+	lookups := make([]*lookup, len(refs))
+	for i, ref := range refs {
+		lookups[i] = &lookup{ref: ref}
+	}
+	err := inParallel(ctx, lookups, func(ctx context.Context, l *lookup) (err error) {
+		switch l.found, err = c.resolve(ctx, l.ref, d.selector); {
+		case !apierrors.IsNotFound(err):
+			return err
+		case d.ignoreNotFound:
+			return nil
+		}
+		return fmt.Errorf("%w; check the name and -n, or pass --ignore-not-found", err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	var targets []*doomed
+	for _, l := range lookups {
+		for _, obj := range l.found {
+			targets = append(targets, &doomed{objectRef: refTo(l.ref.kind, obj), object: obj})
+		}
+	}
+	if *d.yes && !d.wait.wanted {
+		return targets, nil
+	}
+	return targets, inParallel(ctx, targets, c.findVolume)
+}
+
+func (c *client) findVolume(ctx context.Context, t *doomed) error {
+	claim, ok := t.object.(*corev1.PersistentVolumeClaim)
+	if !ok || claim.Spec.VolumeName == "" {
+		return nil
+	}
+	pv, err := c.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil
+	}
+	if err == nil && claimUID(pv) == claim.UID {
+		t.volume = pv
+	}
+	return err
+}
+
+func claimUID(pv *corev1.PersistentVolume) types.UID {
+	if pv.Spec.ClaimRef == nil {
+		return ""
+	}
+	return pv.Spec.ClaimRef.UID
+}
+
+func (d *deleteCommand) ask(ctx context.Context, c *client, targets []*doomed) error {
+	if *d.yes {
+		return nil
+	}
+	table := newTable(d.stderr)
+	for _, t := range targets[:min(len(targets), screenful)] {
+		fmt.Fprintf(table, "%s\t%s\n", t.objectRef, t.consequence())
+	}
+	if len(targets) > screenful {
+		fmt.Fprintf(table, "and %d more\n", len(targets)-screenful)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return d.confirm(ctx, false, fmt.Sprintf("Delete %s at %s?", counted(len(targets), "object"), c.config.Host))
+}
+
+// consequence says what the deletion does to data.
+func (t *doomed) consequence() string {
+	switch obj := t.object.(type) {
+	case *corev1.PersistentVolume:
+		if obj.Status.Phase == corev1.VolumeBound {
+			return "stays until its claim is deleted; then " + fate(obj)
+		}
+		return fate(obj)
+	case *corev1.PersistentVolumeClaim:
+		switch {
+		case t.volume != nil:
+			return fmt.Sprintf("in %s, on volume %s: %s", t.namespace, t.volume.Name, fate(t.volume))
+		case obj.Status.Phase == corev1.ClaimBound:
+			return fmt.Sprintf("in %s, on volume %s: its data may be destroyed", t.namespace, obj.Spec.VolumeName)
+		}
+		return fmt.Sprintf("in %s, with no volume", t.namespace)
+	}
+	return ""
+}
+
+func fate(pv *corev1.PersistentVolume) string {
+	if pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
+		return "its data will be kept"
+	}
+	return fmt.Sprintf("its data will be destroyed (policy %s)", kinds.ReclaimPolicy(pv))
+}
+
+func goneAndReclaimed(targets []*doomed) goal {
+	uids := map[objectRef]types.UID{} // of a target, or of the claim that a volume must leave
+	var refs []objectRef
+	for _, t := range targets {
+		refs, uids[t.objectRef] = append(refs, t.objectRef), t.object.GetUID()
+	}
+	released := map[objectRef]bool{}
+	for _, t := range slices.DeleteFunc(slices.Clone(targets), func(t *doomed) bool { return t.volume == nil }) {
+		if ref := refTo(kinds.Volume, t.volume); uids[ref] == "" {
+			refs, uids[ref], released[ref] = append(refs, ref), t.object.GetUID(), true
+		}
+	}
+	return goal{"gone", refs, func(ref objectRef, obj kinds.Object) (bool, error) {
+		if obj != nil && released[ref] {
+			return isReclaimed(obj.(*corev1.PersistentVolume), uids[ref])
+		}
+		return obj == nil || obj.GetUID() != uids[ref], nil
+	}}
+}
+
+// isReclaimed reports whether all that happens at once to the volume of a deleted claim has happened.
+func isReclaimed(pv *corev1.PersistentVolume, claim types.UID) (bool, error) {
+	switch {
+	case pv.Status.Phase == corev1.VolumeFailed:
+		return false, fmt.Errorf("could not be reclaimed: %s", oneLine(pv.Status.Message))
+	case claimUID(pv) != claim:
+		return pv.Status.Phase != corev1.VolumeReleased, nil
+	case pv.Status.Phase != corev1.VolumeReleased:
+		return false, nil
+	}
+	return kinds.ReclaimPolicy(pv) == corev1.PersistentVolumeReclaimRetain || pv.Annotations[kinds.ReclaimAfterAnnotation] != "", nil
+}
