@@ -27,6 +27,23 @@ var createRules = []Rule{{
 		}
 	},
 }, {
+	Name: "locate/stable",
+	Says: "A Deleter reports a location, which stays the same across calls and restarts.",
+	Why:  `Pointed at other storage, a plugin would take "not there" for "deleted". The core holds volumes whose location differs.`,
+	Fix:  "Implement sdk.Locator, and return what identifies the storage: an account and region, a serial number, a marker file's content.",
+	check: func(t *trial) {
+		first := t.up(t.ours).location
+		t.skipUnless(t.can().Delete || first != "", "the plugin is neither a Deleter nor a Locator")
+		if first == "" {
+			t.failf("the location is empty")
+		}
+		again, err := call(t, t.ours.Locate, sdk.LocateRequest{})
+		t.must("Locate", err)
+		if t.restart(); again.Location != first || t.ours.location != first {
+			t.failf("the location was %q, then %q, and after a restart %q", first, again.Location, t.ours.location)
+		}
+	},
+}, {
 	Name: "create/capacity",
 	Says: "A volume's capacity is at least what was asked.",
 	Why:  "A claim never binds to a smaller volume, so that one would be paid for and never used.",
@@ -128,23 +145,6 @@ var createRules = []Rule{{
 		}
 		t.expect(v, true, "after another installation asked for its name")
 	},
-}, {
-	Name: "locate/stable",
-	Says: "A Deleter reports a location, which stays the same across calls and restarts.",
-	Why:  `Pointed at other storage, a plugin would take "not there" for "deleted". The core holds volumes whose location differs.`,
-	Fix:  "Implement sdk.Locator, and return what identifies the storage: an account and region, a serial number, a marker file's content.",
-	check: func(t *trial) {
-		first := t.up(t.ours).location
-		t.skipUnless(t.can().Delete || first != "", "the plugin is neither a Deleter nor a Locator")
-		if first == "" {
-			t.failf("the location is empty")
-		}
-		again, err := call(t, t.ours.Locate, sdk.LocateRequest{})
-		t.must("Locate", err)
-		if t.restart(); again.Location != first || t.ours.location != first {
-			t.failf("the location was %q, then %q, and after a restart %q", first, again.Location, t.ours.location)
-		}
-	},
 }}
 
 func (t *trial) createAgain(v *volume) {
@@ -161,7 +161,7 @@ func (t *trial) createAgain(v *volume) {
 
 // expectOne fails if the name has several volumes. Whether it is listed at all is another rule.
 func (t *trial) expectOne(v *volume) {
-	if v.owner.Can.List {
+	if v.owner.can.List {
 		for _, entry := range t.list(v.owner, v) {
 			v.record(entry.Volume)
 		}

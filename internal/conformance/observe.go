@@ -96,7 +96,7 @@ func (t *trial) list(as *installation, v *volume) []sdk.Entry {
 
 // observable reports whether the suite can tell if the volume exists.
 func (t *trial) observable(v *volume) bool {
-	return v.hasData || v.owner.Can.List || v.owner.Can.Find
+	return v.hasData || v.owner.can.List || v.owner.can.Find
 }
 
 // expect checks, in every way there is, that the volume and its data are there
@@ -112,10 +112,10 @@ func (t *trial) expect(v *volume, exists bool, when string) {
 				return fmt.Sprintf("%s, %s %s", when, host.Path, state)
 			}
 		}
-		if v.owner.Can.List && (len(t.list(v.owner, v)) > 0) != exists {
+		if v.owner.can.List && (len(t.list(v.owner, v)) > 0) != exists {
 			return fmt.Sprintf("%s, List says that %s %s", when, v.request.Name, state)
 		}
-		if v.owner.Can.Find && v.ID != "" {
+		if v.owner.can.Find && v.ID != "" {
 			if _, err := call(t, v.owner.Find, sdk.FindRequest{ID: v.ID}); (err == nil) != exists {
 				return fmt.Sprintf("%s, Find says that %s %s (%v)", when, v.ID, state, err)
 			}
@@ -126,7 +126,7 @@ func (t *trial) expect(v *volume, exists bool, when string) {
 
 // expectEntry checks that the volume is listed once, with nothing to complain of.
 func (t *trial) expectEntry(as *installation, v *volume, complaint func(sdk.Entry) string) {
-	if !as.Can.List {
+	if !as.can.List {
 		return
 	}
 	t.eventually(func() string {

@@ -9,45 +9,24 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/chandler-storage/chandler/internal/client"
 	"github.com/chandler-storage/chandler/sdk"
 )
 
-// Driver is every call that a plugin may have.
-type Driver interface {
-	sdk.Creater
-	sdk.Deleter
-	sdk.Recycler
-	sdk.Locator
-	sdk.Resizer
-	sdk.Attacher
-	sdk.Lister
-	sdk.Adopter
-}
-
-// Abilities says which of the optional calls a plugin has.
-type Abilities struct {
-	Delete, Recycle, Resize, Attach, List, Find, Adopt bool
-}
-
-// Process is one configured run of a plugin.
-type Process struct {
-	Driver
-	Can Abilities
-	// AccessModes is empty if the plugin takes all.
-	AccessModes []sdk.AccessMode
-	Stop        func()
-}
-
 // Target is the plugin under test, and what it takes to use it.
 type Target struct {
-	// Start runs the plugin anew, always on the same storage.
-	Start      func(ctx context.Context, installation string) (Process, error)
+	// Start runs the plugin anew. The suite configures it.
+	Start func(context.Context) (plugin *client.Client, stop func(), err error)
+	// Backend and Settings are those of the backend block.
+	Backend    string
+	Settings   json.RawMessage
 	Parameters sdk.Parameters
 	// Size is about how large volumes are. The default is [DefaultSize].
 	Size int64
@@ -135,7 +114,7 @@ func (s *Suite) Leftovers() []string { return s.leftovers }
 func (s *Suite) Close() error {
 	s.ours.stop()
 	s.theirs.stop()
-	if s.ours.Can.Delete && len(s.leftovers) > 0 {
+	if s.ours.can.Delete && len(s.leftovers) > 0 {
 		return errors.New("these test volumes may remain; remove them by hand:\n  " + strings.Join(s.leftovers, "\n  "))
 	}
 	return nil
@@ -144,14 +123,19 @@ func (s *Suite) Close() error {
 // installation is a plugin process under one stamp.
 type installation struct {
 	name string
-	Process
-	running  bool
-	location string
+	*client.Client
+	// end stops the process, and is nil while there is none.
+	end func()
+
+	can client.Abilities
+	// accessModes is empty if the plugin takes all.
+	accessModes []sdk.AccessMode
+	location    string
 }
 
 func (i *installation) stop() {
-	if i.running {
-		i.running = false
-		i.Stop()
+	if i.end != nil {
+		i.end()
+		i.end = nil
 	}
 }

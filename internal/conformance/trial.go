@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/chandler-storage/chandler/internal/client"
 	"github.com/chandler-storage/chandler/sdk"
 )
 
@@ -97,22 +98,37 @@ func call[Req, Resp any](t *trial, method func(context.Context, Req) (Resp, erro
 
 // up returns the installation with its plugin running.
 func (t *trial) up(i *installation) *installation {
-	if i.running {
+	if i.end != nil {
 		return i
 	}
-	process, err := t.target.Start(t.ctx, i.name)
+	plugin, stop, err := t.target.Start(t.ctx)
 	t.must("starting the plugin", err)
-	i.Process, i.running = process, true
-	located, err := call(t, i.Locate, sdk.LocateRequest{})
-	if err != nil {
-		i.stop()
+	defer func() {
+		if i.end == nil {
+			stop()
+		}
+	}()
+	described, err := call(t, func(ctx context.Context, _ struct{}) (client.Description, error) { return plugin.Describe(ctx) }, struct{}{})
+	t.must("Describe", err)
+	// As the core does, send exact names and types, with the defaults filled in.
+	settings, problems := described.Settings.Normalize(t.target.Settings)
+	t.must("checking the settings", problems.Err())
+	parameters, problems := described.Parameters.Normalize(t.target.Parameters)
+	t.must("checking the class parameters", problems.Err())
+	t.target.Parameters = sdk.Parameters(parameters)
+
+	i.can, err = call(t, plugin.Configure, client.Setup{Settings: settings, Installation: i.name, Backend: t.target.Backend})
+	t.must("Configure", err)
+	var located sdk.LocateResponse
+	if i.can.Locate {
+		located, err = call(t, plugin.Locate, sdk.LocateRequest{})
+		t.must("Locate", err)
 	}
-	t.must("Locate", err)
-	i.location = located.Location
+	i.Client, i.end, i.accessModes, i.location = plugin, stop, described.AccessModes, located.Location
 	return i
 }
 
-func (t *trial) can() Abilities { return t.up(t.ours).Can }
+func (t *trial) can() client.Abilities { return t.up(t.ours).can }
 
 func (t *trial) restart() {
 	t.ours.stop()
@@ -135,8 +151,8 @@ type volume struct {
 func (t *trial) plan() *volume {
 	owner := t.up(t.ours)
 	mode := sdk.ReadWriteOnce
-	if len(owner.AccessModes) > 0 && !slices.Contains(owner.AccessModes, mode) {
-		mode = owner.AccessModes[0]
+	if len(owner.accessModes) > 0 && !slices.Contains(owner.accessModes, mode) {
+		mode = owner.accessModes[0]
 	}
 	uid := uuid.NewString()
 	v := &volume{owner: owner, request: sdk.CreateRequest{
@@ -206,7 +222,7 @@ func (t *trial) cleanUp() {
 	for _, v := range slices.Backward(t.made) {
 		end := t.attempt(func(t *trial) {
 			owner := t.up(v.owner)
-			if !owner.Can.Delete {
+			if !owner.can.Delete {
 				t.skipUnless(len(v.answers) > 0, "never made")
 				t.failf("%s", noDeleter)
 			}
