@@ -1,0 +1,16 @@
+//go:build !linux
+
+package loopdisk
+
+import (
+	"context"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+var errNoLoops = sdk.Errorf(sdk.Invalid, "loop devices exist only on Linux")
+
+func findLoop(string) (string, error)           { return "", nil }
+func setUpLoop(string, bool) (string, error)    { return "", errNoLoops }
+func refreshLoop(string) error                  { return errNoLoops }
+func releaseLoop(context.Context, string) error { return nil }

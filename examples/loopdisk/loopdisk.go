@@ -1,0 +1,194 @@
+// Package loopdisk is a block-storage plugin written with the public SDK alone.
+// A volume is a sparse file, and attaching it sets up a loop device.
+//
+// The device appears on the machine that runs the plugin, whichever node is
+// named. So every node must share that machine's kernel and /dev, as those of a
+// one-machine cluster do. Attaching needs Linux 5.8 and root.
+package loopdisk
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Settings is the body of a loopdisk backend.
+type Settings struct {
+	Dir string `chandler:"dir,required" doc:"Absolute path of the directory that holds the disk images. It is made on first use."`
+}
+
+// Validate checks the directory's path.
+func (s Settings) Validate() error {
+	if !filepath.IsAbs(s.Dir) {
+		return sdk.FieldErrorf("dir", `%q is relative; give an absolute path, such as "/var/lib/loopdisk"`, s.Dir)
+	}
+	return nil
+}
+
+type parameters struct {
+	FSType string `chandler:"fs_type" aliases:"fstype" default:"ext4" enum:"ext4,xfs" doc:"File system that a node puts on a new volume."`
+}
+
+// Plugin describes the plugin at the given version.
+func Plugin(version string) sdk.Plugin[Settings] {
+	return sdk.Plugin[Settings]{
+		Name:        "loopdisk",
+		Version:     version,
+		Summary:     "Each volume is a sparse file, attached as a loop device.",
+		Parameters:  parameters{},
+		AccessModes: []sdk.AccessMode{sdk.ReadWriteOnce, sdk.ReadWriteOncePod},
+		RawBlock:    true,
+		New: func(_ context.Context, setup sdk.Setup[Settings]) (sdk.Creater, error) {
+			return &driver{store: store(setup.Settings.Dir), installation: setup.Installation}, nil
+		},
+	}
+}
+
+// driver needs no lock: the SDK runs the calls for one volume one at a time.
+type driver struct {
+	store        store
+	installation string
+}
+
+var _ interface {
+	sdk.Deleter
+	sdk.Locator
+	sdk.Resizer
+	sdk.Attacher
+	sdk.Lister
+} = (*driver)(nil)
+
+// leastSize is the smallest device that each file system can be made on.
+var leastSize = map[string]int64{"ext4": 8 * sdk.MiB, "xfs": 300 * sdk.MiB}
+
+// own returns this installation's disk of that name.
+func (d *driver) own(name string) (disk, error) {
+	found, err := d.store.load(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return disk{}, sdk.Errorf(sdk.NotFound, "there is no disk %s in %s", name, d.store)
+	case err == nil && found.Installation != d.installation:
+		return disk{}, sdk.Errorf(sdk.Invalid, "disk %s belongs to installation %q", name, found.Installation)
+	}
+	return found, err
+}
+
+func (d *driver) Locate(context.Context, sdk.LocateRequest) (sdk.LocateResponse, error) {
+	location, err := d.store.location()
+	return sdk.LocateResponse{Location: location}, err
+}
+
+func (d *driver) Create(_ context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
+	var params parameters
+	if err := req.Parameters.Decode(&params); err != nil {
+		return sdk.Volume{}, err
+	}
+	_, err := d.own(req.Name)
+	if sdk.KindOf(err) == sdk.NotFound {
+		if _, err := os.Lstat(d.store.image(req.Name)); err == nil {
+			return sdk.Volume{}, sdk.Errorf(sdk.Invalid, "%s exists without a record, so it may be someone else's; move it away", d.store.image(req.Name))
+		}
+		// The record comes first, so that no image is ever without an owner.
+		err = d.store.save(disk{Stamp: sdk.Stamp{Installation: d.installation, Name: req.Name, Claim: req.Claim}, Created: time.Now()})
+	}
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	if !req.RawBlock {
+		req.Size = max(req.Size, leastSize[params.FSType])
+	}
+	capacity, err := d.grow(req.Name, req.Size, os.O_CREATE)
+	if sdk.KindOf(err) == sdk.Invalid && capacity == 0 {
+		// Invalid promises that nothing is left. If that fails, so does the promise.
+		if err := d.store.remove(req.Name); err != nil {
+			return sdk.Volume{}, err
+		}
+	}
+	return sdk.Volume{ID: req.Name, Capacity: capacity, Source: sdk.Block{FSType: params.FSType}}, err
+}
+
+// grow makes the image at least size bytes long, and returns its length.
+func (d *driver) grow(name string, size int64, flags int) (int64, error) {
+	image, err := os.OpenFile(d.store.image(name), os.O_WRONLY|flags, 0o600)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, sdk.Errorf(sdk.NotFound, "%w", err)
+	} else if err != nil {
+		return 0, err
+	}
+	defer image.Close()
+	info, err := image.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if size, err = sdk.RoundUp(max(size, info.Size()), sdk.MiB); err != nil {
+		return info.Size(), err
+	}
+	if err := image.Truncate(size); errors.Is(err, syscall.EFBIG) || errors.Is(err, syscall.EINVAL) {
+		return info.Size(), sdk.Errorf(sdk.Invalid, "the file system of %s cannot hold a file of %d bytes; ask for less", d.store, size)
+	} else if err != nil {
+		return info.Size(), err
+	}
+	return size, errors.Join(image.Sync(), d.store.sync())
+}
+
+func (d *driver) Resize(_ context.Context, req sdk.ResizeRequest) (sdk.ResizeResponse, error) {
+	name := req.Volume.Name
+	if _, err := d.own(name); err != nil {
+		return sdk.ResizeResponse{}, err
+	}
+	capacity, err := d.grow(name, req.Size, 0)
+	if err != nil {
+		return sdk.ResizeResponse{}, err
+	}
+	device, err := findLoop(d.store.image(name))
+	if device != "" {
+		err = refreshLoop(device)
+	}
+	return sdk.ResizeResponse{Capacity: capacity}, err
+}
+
+func (d *driver) Delete(_ context.Context, req sdk.DeleteRequest) (done sdk.DeleteResponse, _ error) {
+	name := req.Volume.Name
+	found, err := d.own(name)
+	switch {
+	case sdk.KindOf(err) == sdk.NotFound:
+		if _, err := os.Lstat(d.store.image(name)); err == nil {
+			return done, sdk.Errorf(sdk.Invalid, "%s has no record, so it may be someone else's; remove it by hand", d.store.image(name))
+		}
+	case err != nil:
+		return done, err
+	case found.Node != "":
+		return done, sdk.Errorf(sdk.InUse, "disk %s is attached to node %s", name, found.Node)
+	}
+	if device, err := findLoop(d.store.image(name)); err != nil {
+		return done, err
+	} else if device != "" {
+		return done, sdk.Errorf(sdk.InUse, "disk %s backs %s; release it with losetup --detach", name, device)
+	}
+	return done, d.store.remove(name)
+}
+
+func (d *driver) List(context.Context, sdk.ListRequest) (sdk.ListResponse, error) {
+	disks, err := d.store.all()
+	var page sdk.ListResponse
+	for _, found := range disks {
+		info, err := os.Stat(d.store.image(found.Name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return sdk.ListResponse{}, err
+		}
+		page.Entries = append(page.Entries, sdk.Entry{
+			Volume: sdk.Volume{ID: found.Name, Capacity: info.Size()},
+			Name:   found.Name, Installation: found.Installation, Claim: found.Claim,
+			Created: found.Created, Attached: found.Node != "",
+		})
+	}
+	return page, err
+}

@@ -1,0 +1,82 @@
+package loopdisk
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/chandler-storage/chandler/sdk"
+	"github.com/chandler-storage/chandler/sdk/sdktest"
+)
+
+// conform runs the suite. Without nodes it skips attaching, which needs root.
+func conform(t *testing.T, nodes ...sdk.Node) {
+	disks := store(filepath.Join(t.TempDir(), "disks"))
+	sdktest.Run(t, Plugin("test"), sdktest.Options{
+		Settings: sdktest.Values{"dir": string(disks)},
+		Nodes:    nodes,
+		WriteData: func(_ context.Context, v sdk.Volume) error {
+			return writeByte(disks.image(v.ID))
+		},
+		HasData: func(_ context.Context, v sdk.Volume) (bool, error) {
+			first, err := readByte(disks.image(v.ID))
+			if errors.Is(err, fs.ErrNotExist) {
+				return false, nil
+			}
+			return first != 0, err
+		},
+	})
+	if left, _ := filepath.Glob(disks.path("pvc-*")); len(left) > 0 {
+		t.Errorf("%q remain", left)
+	}
+}
+
+func writeByte(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write([]byte{1})
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func readByte(path string) (byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	var first [1]byte
+	_, err = f.Read(first[:])
+	return first[0], err
+}
+
+func TestConformance(t *testing.T) { conform(t) }
+
+func TestVolumesAreLargeEnoughToFormat(t *testing.T) {
+	d := &driver{store: store(t.TempDir()), installation: "ours"}
+	for name, tt := range map[string]struct {
+		raw  bool
+		want int64
+	}{"xfs": {false, 300 * sdk.MiB}, "raw": {true, sdk.MiB}} {
+		v, err := d.Create(t.Context(), sdk.CreateRequest{Name: name, Size: 1, RawBlock: tt.raw, Parameters: sdk.Parameters(`{"fsType": "XFS"}`)})
+		if err != nil || v.Capacity != tt.want || v.Source != (sdk.Block{FSType: "xfs"}) {
+			t.Errorf("%s: got %+v, %v; want %d bytes", name, v, err, tt.want)
+		}
+	}
+}
+
+func TestImageWithoutARecordIsLeftAlone(t *testing.T) {
+	d := &driver{store: store(t.TempDir()), installation: "ours"}
+	if err := os.WriteFile(d.store.image("a"), []byte{1}, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, createErr := d.Create(t.Context(), sdk.CreateRequest{Name: "a", Size: 1})
+	_, deleteErr := d.Delete(t.Context(), sdk.DeleteRequest{Volume: sdk.Ref{Name: "a"}})
+	if first, _ := readByte(d.store.image("a")); first != 1 || sdk.KindOf(createErr) != sdk.Invalid || sdk.KindOf(deleteErr) != sdk.Invalid {
+		t.Errorf("Create: %v; Delete: %v; the image starts with %d", createErr, deleteErr, first)
+	}
+}
