@@ -30,6 +30,16 @@ func Parse(path string) *Config {
 	return src.decode(path, src.readAll(path))
 }
 
+// LoadPlugins reads only where a configuration finds its plugins. It overlooks mistakes
+// in backends and classes, since looking up a plugin is how one mends them.
+func LoadPlugins(path string) (Plugins, error) {
+	cfg := Parse(path)
+	if !cfg.source.pluginsKnown {
+		return Plugins{}, cfg.Err()
+	}
+	return cfg.Plugins, nil
+}
+
 // Standalone returns what `chandler serve` runs without a configuration: one
 // default class of directories under dataDir.
 func Standalone(dataDir string) (*Config, error) {
@@ -92,6 +102,7 @@ func (s *source) decode(path string, bodies []*hclsyntax.Body) *Config {
 	for _, block := range blocks["plugin"] {
 		d.plugin(block)
 	}
+	s.pluginsKnown = len(s.problems) == 0
 	for _, block := range blocks["backend"] {
 		d.backend(block)
 	}

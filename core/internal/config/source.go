@@ -32,6 +32,8 @@ type source struct {
 	parameters [][]*Block // by class and use
 	problems   []problem
 	bytesRead  int
+	// pluginsKnown says that nothing is wrong outside the backends and classes.
+	pluginsKnown bool
 	// changes has a test for each file and directory that was looked at.
 	changes []func() bool
 }
