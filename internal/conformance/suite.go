@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -101,23 +100,39 @@ func (s *Suite) Check(ctx context.Context, rule Rule) Result {
 	start := time.Now()
 	t := &trial{Suite: s, ctx: ctx}
 	end := t.attempt(rule.check)
+	if end.failure != "" {
+		// The plugin may have crashed or hung. The clean-up and the next rule get a new one.
+		s.ours.stop()
+		s.theirs.stop()
+	}
 	t.ctx = context.WithoutCancel(ctx)
 	t.cleanUp()
 	s.hopeless = end.failure != "" && rule.Name == createRules[0].Name
 	return Result{Rule: rule, Failure: end.failure, Skipped: end.skipped, Elapsed: time.Since(start)}
 }
 
-// Leftovers describes the volumes that remain because the plugin has no Delete.
-func (s *Suite) Leftovers() []string { return s.leftovers }
+var cleanupRule = Rule{
+	Name: "cleanup",
+	Says: "Every volume that the suite made is deleted again.",
+	Why:  "Nothing else records these volumes.",
+	Fix:  "Remove them by hand.",
+}
 
-// Close stops the plugin. It fails if Delete could not remove a volume that the suite made.
-func (s *Suite) Close() error {
+// Close stops the plugin, and reports on the volumes that may remain. Without a
+// Deleter they all do, which is a skip and not a failure.
+func (s *Suite) Close() Result {
 	s.ours.stop()
 	s.theirs.stop()
-	if s.ours.can.Delete && len(s.leftovers) > 0 {
-		return errors.New("these test volumes may remain; remove them by hand:\n  " + strings.Join(s.leftovers, "\n  "))
+	result := Result{Rule: cleanupRule}
+	if len(s.leftovers) > 0 {
+		text := "these test volumes may remain:\n    " + strings.Join(s.leftovers, "\n    ")
+		if s.ours.can.Delete {
+			result.Failure = text
+		} else {
+			result.Skipped = text
+		}
 	}
-	return nil
+	return result
 }
 
 // installation is a plugin process under one stamp.

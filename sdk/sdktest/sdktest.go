@@ -69,12 +69,10 @@ func Run[S any](t *testing.T, plugin sdk.Plugin[S], options Options) {
 		t.Fatal(err)
 	}
 	defer func() {
-		if err := suite.Close(); err != nil {
-			t.Error(err)
-			return
-		}
-		if left := len(suite.Leftovers()); left > 0 {
-			t.Logf("the plugin is not a Deleter, so %d volumes remain", left)
+		if left := suite.Close(); left.Failure != "" {
+			t.Error(left.Explain())
+		} else if left.Skipped != "" {
+			t.Log(left.Skipped)
 		}
 	}()
 	for _, rule := range conformance.Rules() {

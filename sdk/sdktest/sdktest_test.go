@@ -17,7 +17,7 @@ import (
 func newArray(flaw flaw) *array { return &array{flaw: flaw, disks: map[string]*disk{}} }
 
 // outcome runs the whole suite, and returns the failures and the names of the skipped rules.
-func outcome[S any](t *testing.T, plugin sdk.Plugin[S], options Options) (failed []conformance.Result, skipped []string, cleanup error) {
+func outcome[S any](t *testing.T, plugin sdk.Plugin[S], options Options) (failed []conformance.Result, skipped []string, cleanup string) {
 	t.Helper()
 	suite, err := newSuite(plugin, options, hclog.NewNullLogger())
 	if err != nil {
@@ -31,13 +31,13 @@ func outcome[S any](t *testing.T, plugin sdk.Plugin[S], options Options) (failed
 			skipped = append(skipped, rule.Name)
 		}
 	}
-	return failed, skipped, suite.Close()
+	return failed, skipped, suite.Close().Failure
 }
 
 func TestCorrectPluginPassesEveryRuleAndIsLeftClean(t *testing.T) {
 	a := newArray("")
 	failed, skipped, cleanup := outcome(t, a.plugin(), a.options())
-	if len(failed) > 0 || len(skipped) > 0 || cleanup != nil || len(a.disks) > 0 {
+	if len(failed) > 0 || len(skipped) > 0 || cleanup != "" || len(a.disks) > 0 {
 		t.Errorf("failed %+v, skipped %v, cleanup %v, %d disks left", failed, skipped, cleanup, len(a.disks))
 	}
 }
@@ -116,7 +116,7 @@ func TestRulesForMissingInterfacesAreSkipped(t *testing.T) {
 		}), nil
 	}}
 	failed, skipped, cleanup := outcome(t, plugin, Options{})
-	if len(failed) > 0 || cleanup != nil || !slices.Contains(skipped, "delete/repeat") || slices.Contains(skipped, "create/repeat") {
+	if len(failed) > 0 || cleanup != "" || !slices.Contains(skipped, "delete/repeat") || slices.Contains(skipped, "create/repeat") {
 		t.Errorf("failed %+v, skipped %v, cleanup %v", failed, skipped, cleanup)
 	}
 }
@@ -136,7 +136,7 @@ func TestMisspeltSettingFailsOnce(t *testing.T) {
 
 func TestVolumesThatCannotBeRemovedAreNamed(t *testing.T) {
 	a := newArray("fails on what is gone")
-	if _, _, cleanup := outcome(t, a.plugin(), a.options()); cleanup == nil || !strings.Contains(cleanup.Error(), "pvc-") {
+	if _, _, cleanup := outcome(t, a.plugin(), a.options()); !strings.Contains(cleanup, "pvc-") {
 		t.Errorf("got %v", cleanup)
 	}
 }
