@@ -20,7 +20,7 @@ type Controller struct {
 	claims, volumes *work.Queue
 }
 
-// New subscribes a binder to changes. Run its queues to start it.
+// New subscribes a binder to changes. Start its queues to set it going.
 func New(env *world.Env, matcher *Matcher, provision func(*kube.Claim) bool) *Controller {
 	c := &Controller{env: env, matcher: matcher, provision: provision}
 	c.claims = work.New(work.Options{Name: "bind-claims", Sync: c.syncClaim, Lane: work.Wide(workers), Routine: kube.Raced, Log: env.Log})
@@ -34,7 +34,7 @@ func New(env *world.Env, matcher *Matcher, provision func(*kube.Claim) bool) *Co
 	return c
 }
 
-// Queues returns the queues to run.
+// Queues returns the queues to start.
 func (c *Controller) Queues() []*work.Queue { return []*work.Queue{c.claims, c.volumes} }
 
 // Review looks at the waiting claims again, after the configuration has changed.

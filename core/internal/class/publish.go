@@ -60,8 +60,8 @@ type Publisher struct {
 	queue *work.Queue
 }
 
-// Start subscribes to changes, and returns the queue to run.
-func (p *Publisher) Start() *work.Queue {
+// Subscribe follows changes, and returns the queue to start.
+func (p *Publisher) Subscribe() *work.Queue {
 	p.queue = work.New(work.Options{Name: "publish", Sync: p.sync, Lane: work.Wide(2), Routine: kube.Raced, Log: p.Log})
 	p.Catalog.stored.OnChange(func(before, after *storagev1.StorageClass) { p.queue.Add(kube.Either(before, after).Name) })
 	p.Review()

@@ -27,7 +27,7 @@ type Controller struct {
 	queue *work.Queue
 }
 
-// New subscribes a resizer to changes. Run its queue to start it.
+// New subscribes a resizer to changes. Start its queues to set it going.
 func New(env *world.Env) *Controller {
 	c := &Controller{env: env}
 	c.queue = work.New(work.Options{Name: "grow", Sync: c.sync, Lane: c.lane, Routine: kube.Raced, Log: env.Log})
@@ -48,7 +48,7 @@ func New(env *world.Env) *Controller {
 	return c
 }
 
-// Queues returns the queues to run.
+// Queues returns the queues to start.
 func (c *Controller) Queues() []*work.Queue { return []*work.Queue{c.queue} }
 
 // Review looks at all unfinished work again, after the configuration or a backend has changed.

@@ -48,6 +48,15 @@ func (c *Cache[T]) All() []T {
 	return c.inOrder(slices.Collect(maps.Keys(c.objects)))
 }
 
+// Each visits every object in no order, without a copy of the list. The visitor must not use this cache.
+func (c *Cache[T]) Each(visit func(T)) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, obj := range c.objects {
+		visit(obj)
+	}
+}
+
 // Len returns the number of objects.
 func (c *Cache[T]) Len() int {
 	c.mu.RLock()

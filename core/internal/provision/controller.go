@@ -24,7 +24,7 @@ type Controller struct {
 	queue    *work.Queue
 }
 
-// New subscribes a provisioner to changes. Run its queue to start it. The matcher
+// New subscribes a provisioner to changes. Start its queues to set it going. The matcher
 // may be nil if chandler is never the binder.
 func New(env *world.Env, matcher *bind.Matcher) *Controller {
 	c := &Controller{env: env, observer: NewObserver(env.View, matcher)}
@@ -54,7 +54,7 @@ func New(env *world.Env, matcher *bind.Matcher) *Controller {
 	return c
 }
 
-// Queues returns the queues to run.
+// Queues returns the queues to start.
 func (c *Controller) Queues() []*work.Queue { return []*work.Queue{c.queue} }
 
 // Offer is how our own binder hands a claim over, which saves writing to it. It

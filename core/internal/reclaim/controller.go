@@ -31,7 +31,7 @@ type Controller struct {
 	queue *work.Queue
 }
 
-// New subscribes a reclaimer to changes. Run its queue to start it.
+// New subscribes a reclaimer to changes. Start its queues to set it going.
 func New(env *world.Env) *Controller {
 	c := &Controller{env: env}
 	c.queue = work.New(work.Options{Name: "reclaim", Sync: c.sync, Lane: c.lane, Routine: kube.Raced, Log: env.Log})
@@ -59,7 +59,7 @@ func New(env *world.Env) *Controller {
 	return c
 }
 
-// Queues returns the queues to run.
+// Queues returns the queues to start.
 func (c *Controller) Queues() []*work.Queue { return []*work.Queue{c.queue} }
 
 // Review looks at every volume again, after the configuration or a backend has changed.
@@ -170,9 +170,18 @@ func (c *Controller) startUndo(ctx context.Context, volume *kube.Volume, step St
 	return err
 }
 
+// heldReason is in the status of a volume that is held without having failed.
+const heldReason = "VolumeHeld"
+
+// Held reports whether the volume's status says that it waits for the operator.
+func Held(volume *kube.Volume) bool {
+	held := volume.Status.Reason == heldReason || volume.Status.Phase == corev1.VolumeFailed
+	return held && record.Policy(volume) != corev1.PersistentVolumeReclaimRetain
+}
+
 // hold says why in the volume's status and in an event, once.
 func (c *Controller) hold(ctx context.Context, volume *kube.Volume, step Step) error {
-	phase, reason := volume.Status.Phase, "VolumeHeld"
+	phase, reason := volume.Status.Phase, heldReason
 	if step.Action == Fail {
 		reason = "VolumeFailedDelete"
 		if record.Policy(volume) == corev1.PersistentVolumeReclaimRecycle {

@@ -49,7 +49,8 @@ type Queue struct {
 	opts Options
 
 	mu      sync.Mutex
-	ctx     context.Context // nil until Run
+	ctx     context.Context // nil until Start
+	stopped bool
 	items   map[string]*item
 	lanes   map[string]*lane
 	workers sync.WaitGroup
@@ -68,7 +69,7 @@ type lane struct {
 	width, workers int
 }
 
-// New returns a queue that collects keys until it is run.
+// New returns a queue that collects keys until it is started.
 func New(opts Options) *Queue {
 	return &Queue{opts: opts, items: map[string]*item{}, lanes: map[string]*lane{}}
 }
@@ -124,9 +125,10 @@ func (q *Queue) Ensure(key string) {
 	}
 }
 
-// Run works until ctx ends and every sync has returned.
-func (q *Queue) Run(ctx context.Context) {
+// Start begins work. Syncs get ctx, and none begins once it has ended.
+func (q *Queue) Start(ctx context.Context) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.ctx = ctx
 	// Lanes picked before now were picked from caches that were still filling.
 	early := q.lanes
@@ -136,16 +138,20 @@ func (q *Queue) Run(ctx context.Context) {
 			q.enqueue(key)
 		}
 	}
-	q.mu.Unlock()
+}
 
-	<-ctx.Done()
+// Stop begins no more syncs, and returns when those under way have.
+func (q *Queue) Stop() {
 	q.mu.Lock()
+	q.stopped = true
 	for _, it := range q.items {
 		it.stopWaiting()
 	}
 	q.mu.Unlock()
 	q.workers.Wait()
 }
+
+func (q *Queue) working() bool { return q.ctx != nil && q.ctx.Err() == nil && !q.stopped }
 
 func (q *Queue) add(key string) {
 	it := q.items[key]
@@ -172,7 +178,7 @@ func (q *Queue) enqueue(key string) {
 	}
 	l.width = max(pick.Width, 1)
 	l.keys = append(l.keys, key)
-	if q.ctx != nil && q.ctx.Err() == nil && l.workers < l.width {
+	if q.working() && l.workers < l.width {
 		l.workers++
 		q.workers.Go(func() { q.drain(pick.Name, l) })
 	}
@@ -182,7 +188,7 @@ func (q *Queue) enqueue(key string) {
 func (q *Queue) drain(name string, l *lane) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(l.keys) > 0 && q.ctx.Err() == nil {
+	for len(l.keys) > 0 && q.working() {
 		key := l.keys[0]
 		l.keys = l.keys[1:]
 		it := q.items[key]
@@ -226,7 +232,7 @@ func (q *Queue) finish(key string, it *item, wait time.Duration, err error) {
 	case it.again:
 		it.again = false
 		q.add(key)
-	case wait > 0 && q.ctx.Err() == nil:
+	case wait > 0 && q.working():
 		it.timer = time.AfterFunc(wait, func() { q.Add(key) })
 	default:
 		delete(q.items, key)
