@@ -117,6 +117,13 @@ func (ch *change) plan() ([]byte, error) {
 	// An edited copy of an object must not overwrite a later state of it.
 	want.SetUID(ch.object.GetUID())
 	want.SetResourceVersion(ch.object.GetResourceVersion())
+	// Left out, these would be removed whole, with the entries that others added.
+	if len(want.GetLabels()) == 0 && len(ch.live.GetLabels()) > 0 {
+		want.SetLabels(map[string]string{})
+	}
+	if len(want.GetFinalizers()) == 0 && len(ch.live.GetFinalizers()) > 0 {
+		want.SetFinalizers([]string{})
+	}
 	ch.live.GetObjectKind().SetGroupVersionKind(ch.kind.GroupVersionKind)
 	modified, modifiedErr := want.MarshalJSON()
 	current, currentErr := json.Marshal(ch.live)

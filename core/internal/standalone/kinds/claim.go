@@ -2,12 +2,12 @@ package kinds
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/component-helpers/storage/volume"
@@ -73,11 +73,8 @@ func admitClaim(c, old *claim, classes Classes) error {
 
 func admitGrowth(c, old *claim, classes Classes) error {
 	size := *c.Spec.Resources.Requests.Storage()
-	if manifest.CheckSize(size) != nil || size.Cmp(*old.Spec.Resources.Requests.Storage()) <= 0 {
+	if old.Status.Phase != corev1.ClaimBound || manifest.CheckSize(size) != nil || size.Cmp(*old.Spec.Resources.Requests.Storage()) <= 0 {
 		return nil // validation's business
-	}
-	if old.Status.Phase != corev1.ClaimBound {
-		return errors.New("spec.resources.requests.storage: only a bound claim can grow; wait until it is bound, or delete it and claim again")
 	}
 	name := volume.GetPersistentVolumeClaimClass(old)
 	if !slices.ContainsFunc(classes.StorageClasses(), func(class *storagev1.StorageClass) bool {
@@ -134,7 +131,9 @@ func validateClaimUpdate(c, old *claim) field.ErrorList {
 	size, capacity := now.Resources.Requests.Storage(), old.Status.Capacity.Storage()
 	switch {
 	case old.Status.Phase != corev1.ClaimBound:
-		p.immutable(requests, now.Resources.Requests, before.Resources.Requests)
+		if !equality.Semantic.DeepEqual(now.Resources.Requests, before.Resources.Requests) {
+			p.add(field.Forbidden(requests, "field is immutable until the claim is bound; wait for that, or delete it and claim again"))
+		}
 		p.immutable(spec.Child("volumeAttributesClassName"), now.VolumeAttributesClassName, before.VolumeAttributesClassName)
 	case size.Cmp(*before.Resources.Requests.Storage()) < 0 && size.Cmp(*capacity) <= 0:
 		p.add(field.Forbidden(requests.Child("storage"),

@@ -3,8 +3,10 @@ package registry
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -42,7 +44,7 @@ func (r *Registry) apply(ctx context.Context, req Request, patch []byte) (Result
 		}
 		live := req.Kind.New()
 		if current != nil {
-			live = current.Object()
+			live = req.inferOwners(current.Object(), manager)
 		} else if req.Status || applied.GetUID() != "" {
 			return Result{}, req.notFound()
 		}
@@ -59,6 +61,31 @@ func (r *Registry) apply(ctx context.Context, req Request, patch []byte) (Result
 		obj, old := merged.(kinds.Object), current.Object()
 		return r.replace(req, obj, old, current)
 	})
+}
+
+// inferOwners prepares an object that client-side apply made for its first
+// server-side apply. kubectl then takes over whichever manager owns the
+// last-applied annotation, and prunes its fields that the manifest lacks. With
+// one manager for everything, those would include claimRef and the finalizers.
+func (req Request) inferOwners(live kinds.Object, manager *managedfields.FieldManager) kinds.Object {
+	text, ok := live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+	if !ok || len(live.GetManagedFields()) > 0 {
+		return live
+	}
+	applied, _, err := req.DecodeJSON([]byte(text))
+	if err != nil {
+		applied = req.Kind.New()
+	}
+	annotations := map[string]string{corev1.LastAppliedConfigAnnotation: text}
+	maps.Copy(annotations, applied.GetAnnotations())
+	applied.SetAnnotations(annotations)
+
+	empty := req.Kind.New()
+	for _, obj := range []kinds.Object{empty, applied, live} {
+		obj.GetObjectKind().SetGroupVersionKind(req.Kind.GroupVersionKind)
+	}
+	first := manager.UpdateNoErrors(empty, applied, "kubectl-client-side-apply")
+	return manager.UpdateNoErrors(first, live, "before-first-apply").(kinds.Object)
 }
 
 // trackFields records who changed what, but only once somebody has applied the

@@ -35,6 +35,7 @@ func (r *Registry) Patch(ctx context.Context, req Request, patchType types.Patch
 			return Result{}, req.notFound()
 		}
 		old := current.Object()
+		old.GetObjectKind().SetGroupVersionKind(req.Kind.GroupVersionKind)
 		patched, err := patchJSON(old, patchType, patch)
 		if err != nil {
 			return Result{}, err

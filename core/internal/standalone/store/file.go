@@ -2,13 +2,16 @@ package store
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -95,6 +98,8 @@ func read(path string) (*contents, error) {
 		return nil, fmt.Errorf("%s %w", path, err)
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, fmt.Errorf("%s %w; stop that one first", path, ErrInUse)
+	case errors.As(err, new(syscall.Errno)): // the system's trouble, not the file's
+		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	return nil, fmt.Errorf("%s %w (%w) and was left untouched; move it aside and put a copy made by 'chandler backup' in its place",
 		path, ErrDamaged, err)
@@ -113,6 +118,7 @@ func inspect(file *os.File) (c *contents, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c, err = nil, fmt.Errorf("%v", cause)
+			_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN) // an abandoned mapping would keep the lock
 		}
 	}()
 	db, err := bbolt.Open(file.Name(), 0, &bbolt.Options{
@@ -130,6 +136,9 @@ func inspect(file *os.File) (c *contents, err error) {
 		if c, err = load(tx); err != nil {
 			return err
 		}
+		if err := checkHeaders(file, db.Info().PageSize); err != nil {
+			return err
+		}
 		// A page wrongly listed as free reads well now, and is overwritten later.
 		var first error
 		for problem := range tx.Check() {
@@ -138,6 +147,25 @@ func inspect(file *os.File) (c *contents, err error) {
 		return first
 	})
 	return c, err
+}
+
+// checkHeaders wants both of bbolt's meta pages sound. bbolt takes a bad one
+// for a torn write and silently goes back a commit; but each lies within one
+// sector, which does not tear, and that commit may have been acknowledged.
+func checkHeaders(file *os.File, pageSize int) error {
+	const pageHeader, fields, checksum = 16, 56, 8
+	for page := range 2 {
+		meta := make([]byte, fields+checksum)
+		if _, err := file.ReadAt(meta, int64(page*pageSize+pageHeader)); err != nil {
+			return err
+		}
+		hash := fnv.New64a()
+		hash.Write(meta[:fields])
+		if hash.Sum64() != binary.NativeEndian.Uint64(meta[fields:]) {
+			return fmt.Errorf("header page %d fails its checksum", page)
+		}
+	}
+	return nil
 }
 
 func (s *Store) versionOnFile() (version uint64, err error) {

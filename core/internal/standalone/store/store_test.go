@@ -1,0 +1,239 @@
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.etcd.io/bbolt"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func open(t *testing.T, path string) *Store {
+	s := must(Open(path))
+	t.Cleanup(func() { must(0, s.Close()) })
+	return s
+}
+
+func fresh(t *testing.T) (*Store, string) {
+	path := filepath.Join(t.TempDir(), "db")
+	return open(t, path), path
+}
+
+func note(name, text string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}, Data: map[string]string{"text": text}}
+}
+
+func snapshot(s *Store) map[Key]string {
+	records, _ := s.List(kinds.ConfigMap, Key{})
+	all := map[Key]string{}
+	for _, r := range records {
+		all[r.Key] = string(r.Data)
+	}
+	return all
+}
+
+// churn has several writers fight over a few names.
+func churn(s *Store, writes int) {
+	var writers sync.WaitGroup
+	for seed := range uint64(8) {
+		writers.Go(func() {
+			random := rand.New(rand.NewPCG(seed, 0))
+			for range writes / 8 {
+				obj := note(fmt.Sprint(random.IntN(60)), strings.Repeat("x", random.IntN(900)))
+				var err error
+				if old := s.Get(kinds.ConfigMap, KeyOf(obj)); old != nil && random.IntN(4) == 0 {
+					_, err = s.Delete(old)
+				} else {
+					_, err = s.Put(kinds.ConfigMap, obj, old)
+				}
+				if !errors.Is(err, ErrStale) {
+					must(0, err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func TestMemoryHistoryAndFileAgree(t *testing.T) {
+	s, path := fresh(t)
+	churn(s, 1600)
+
+	replayed := map[Key]string{}
+	for version := uint64(1); version < s.Version(); {
+		progress := must(s.Since(kinds.ConfigMap, version))
+		for _, change := range progress.Changes {
+			if version++; change.Version != version {
+				t.Fatalf("got version %d, want %d", change.Version, version)
+			}
+			if before, ok := replayed[change.Key]; ok != (change.Old != nil) || ok && before != string(change.Old.Data) {
+				t.Fatalf("version %d overwrote a write that it had not seen", version)
+			}
+			if replayed[change.Key] = string(change.Data); change.Deleted {
+				delete(replayed, change.Key)
+			}
+		}
+	}
+	must(0, s.Close())
+	reopened := open(t, path)
+	if want := snapshot(s); len(want) == 0 || !maps.Equal(replayed, want) || !maps.Equal(snapshot(reopened), want) || reopened.Version() != s.Version() {
+		t.Error("memory, history and file differ")
+	}
+	if _, err := s.Put(kinds.ConfigMap, note("late", ""), nil); !errors.Is(err, ErrClosed) {
+		t.Errorf("a write after Close gave %v", err)
+	}
+}
+
+func TestBackupsUnderLoadAreSound(t *testing.T) {
+	s, path := fresh(t)
+	var writing sync.WaitGroup
+	writing.Go(func() { churn(s, 800) })
+	defer writing.Wait()
+	restore := func() *Store { // closed, since only its memory is read
+		var backup bytes.Buffer
+		must(0, s.Backup(func(int64) io.Writer { return &backup }))
+		copied := filepath.Join(t.TempDir(), filepath.Base(path))
+		must(0, os.WriteFile(copied, backup.Bytes(), 0o600))
+		restored := must(Open(copied))
+		return must(restored, restored.Close())
+	}
+	for range 10 {
+		if acknowledged := s.Version(); restore().Version() < acknowledged {
+			t.Errorf("a backup lacks version %d", acknowledged)
+		}
+	}
+	if writing.Wait(); !maps.Equal(snapshot(restore()), snapshot(s)) {
+		t.Error("a backup at rest differs from the store")
+	}
+}
+
+func TestFullDiskRefusesWritesAndRecovers(t *testing.T) {
+	s, path := fresh(t)
+	first := must(s.Put(kinds.ConfigMap, note("first", ""), nil))
+	s.db.MaxSize = int(must(os.Stat(path)).Size())
+	large := note("large", strings.Repeat("x", 2<<20))
+	if _, err := s.Put(kinds.ConfigMap, large, nil); !errors.Is(err, ErrFull) {
+		t.Fatalf("got %v, want ErrFull", err)
+	}
+	if s.Get(kinds.ConfigMap, KeyOf(large)) != nil || len(must(s.Since(kinds.ConfigMap, first.Version)).Changes) > 0 {
+		t.Error("the refused write is visible")
+	}
+	s.db.MaxSize = 0
+	must(s.Put(kinds.ConfigMap, large, nil))
+	if must(0, s.Close()); must(Verify(path)) != 2 {
+		t.Error("the file lacks a write")
+	}
+}
+
+func TestDamageIsReportedAndNeverOverwritten(t *testing.T) {
+	s, path := fresh(t)
+	churn(s, 400)
+	must(s.Put(kinds.ConfigMap, note("marked", "a needle"), nil))
+	var used int
+	must(0, s.db.View(func(tx *bbolt.Tx) error { used = int(tx.Size()); return nil }))
+	must(0, s.Close())
+	sound, page := must(os.ReadFile(path))[:used], os.Getpagesize()
+
+	certain := map[string][]byte{
+		"empty":       {},
+		"text":        []byte("not a store"),
+		"zeros":       make([]byte, len(sound)),
+		"cut short":   sound[:len(sound)/2],
+		"headers":     sound[:2*page],
+		"flipped bit": bytes.ReplaceAll(sound, []byte("a needle"), []byte("a needme")),
+	}
+	cases, random := maps.Clone(certain), rand.NewChaCha8([32]byte{})
+	for at := 0; at < len(sound); at += page {
+		zeroed, garbled := bytes.Clone(sound), bytes.Clone(sound)
+		clear(zeroed[at : at+page])
+		must(random.Read(garbled[at+16 : at+page]))
+		cases[fmt.Sprint("zeroed at ", at)], cases[fmt.Sprint("garbled at ", at)] = zeroed, garbled
+	}
+	for name, content := range cases {
+		must(0, os.WriteFile(path, content, 0o600))
+		reopened, err := Open(path)
+		if err == nil {
+			// The damage may have hit a page that is not in use.
+			if must(0, reopened.Close()); certain[name] != nil || !maps.Equal(snapshot(reopened), snapshot(s)) {
+				t.Errorf("%s: went unnoticed", name)
+			}
+		} else if !errors.Is(err, ErrDamaged) || !bytes.Equal(must(os.ReadFile(path)), content) {
+			t.Errorf("%s: got %v, want ErrDamaged and the file untouched", name, err)
+		}
+	}
+}
+
+func TestNewerFormatIsRefused(t *testing.T) {
+	s, path := fresh(t)
+	must(0, s.db.Update(func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, number(format+1)) }))
+	must(0, s.Close())
+	before := must(os.ReadFile(path))
+	if _, err := Open(path); !errors.As(err, new(newerFormatError)) || !bytes.Equal(must(os.ReadFile(path)), before) {
+		t.Errorf("got %v, want a refusal and the file untouched", err)
+	}
+}
+
+// The fixture was written by the first release. Every later one must open it.
+func TestFormat1Opens(t *testing.T) {
+	compressed := must(gzip.NewReader(bytes.NewReader(must(os.ReadFile("testdata/format1.db.gz")))))
+	path := filepath.Join(t.TempDir(), "db")
+	must(0, os.WriteFile(path, must(io.ReadAll(compressed)), 0o600))
+	s := open(t, path)
+	for _, kind := range []*kinds.Kind{kinds.Volume, kinds.Claim, kinds.Class, kinds.Attachment, kinds.ConfigMap, kinds.Event, kinds.Node, kinds.Pod} {
+		if records, _ := s.List(kind, Key{Name: "fixture"}); len(records) != 1 {
+			t.Errorf("got %d %s, want 1", len(records), kind.Resource)
+		}
+	}
+	claim := s.Get(kinds.Claim, Key{"default", "fixture"}).Object().(*corev1.PersistentVolumeClaim)
+	if got := claim.Spec.Resources.Requests.Storage().String(); got != "1Gi" || !s.HasVolumes("fixture") {
+		t.Errorf("the claim is for %s, or the volume has lost its class", got)
+	}
+}
+
+func TestWatcherThatFallsBehindExpires(t *testing.T) {
+	s, _ := fresh(t)
+	start := s.Version()
+	var last *Record
+	for range historyBytes>>21 + 1 {
+		last = must(s.Put(kinds.ConfigMap, note("large", strings.Repeat("x", 1<<20)), last))
+	}
+	if _, err := s.Since(kinds.ConfigMap, start); !errors.Is(err, ErrExpired) {
+		t.Errorf("got %v, want ErrExpired", err)
+	}
+	must(s.Since(kinds.ConfigMap, last.Version-1))
+	must(s.Since(kinds.Claim, start)) // one busy kind does not expire another's watchers
+}
+
+func TestExpireGoesByTheTimeOfWriting(t *testing.T) {
+	s, path := fresh(t)
+	must(s.Put(kinds.ConfigMap, note("n", ""), nil))
+	must(0, s.Close())
+	s = open(t, path)
+	if must(0, s.Expire(kinds.ConfigMap, time.Now().Add(-time.Hour))); len(snapshot(s)) != 1 {
+		t.Error("a recent object expired")
+	}
+	if must(0, s.Expire(kinds.ConfigMap, time.Now().Add(time.Hour))); len(snapshot(s)) != 0 {
+		t.Error("an old object stayed")
+	}
+}
