@@ -79,6 +79,7 @@ func requireLocal(ctx context.Context, file *modfile.File, sdkPath, dir string) 
 		requires = append(requires, &modfile.Require{Mod: module.Version{Path: path, Version: version}, Indirect: true})
 	}
 	file.SetRequireSeparateIndirect(requires)
+	file.Cleanup()
 	if err := file.AddReplace(sdkModule, "", top, ""); err != nil {
 		return err
 	}

@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: disk
+spec:
+  storageClassName: block
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 1Gi
