@@ -96,7 +96,7 @@ func (v *Volumes) CreateWith(ctx context.Context, req sdk.CreateRequest, params 
 		return sdk.Volume{}, sdk.Errorf(sdk.Invalid, "%s exists and is not volume %s, so its files may be someone else's; import it or move it away", r.pathOf(n.Directory), req.Name)
 	case !exists:
 		if err := v.build(ctx, r, n, params); err != nil {
-			return sdk.Volume{}, r.abandon(ctx, req.Name, err)
+			return sdk.Volume{}, r.abandon(ctx, n, err)
 		}
 	case n.Size < req.Size:
 		// No kind: Invalid would promise that there is no such volume.
@@ -157,14 +157,17 @@ func (v *Volumes) ready(ctx context.Context, dir Dir, access Access) error {
 }
 
 // abandon keeps the promise that comes with a refusal from Create: nothing is left.
-func (r *root) abandon(ctx context.Context, name string, cause error) error {
+func (r *root) abandon(ctx context.Context, n *note, cause error) error {
 	if errors.Is(cause, syscall.ENOSPC) || errors.Is(cause, syscall.EDQUOT) {
 		cause = sdk.Errorf(sdk.Exhausted, "no room for a directory in %s: %w", r.path, cause)
 	}
 	if kind := sdk.KindOf(cause); kind != sdk.Invalid && kind != sdk.Exhausted {
 		return cause
 	}
-	if err := r.forget(ctx, name); err != nil {
+	if exists, err := r.has(ctx, n.Directory); exists || err != nil {
+		return errors.Join(errRaced, err)
+	}
+	if err := r.forget(ctx, n.Name); err != nil {
 		return sdk.Errorf(sdk.Unknown, "%w; and then: %w", cause, err)
 	}
 	return cause
