@@ -121,6 +121,7 @@ func TestLoad(t *testing.T) {
 			text, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 			return text
 		},
+		"pasted":  func(text string) string { return strings.ReplaceAll(text, "  ", "\u00a0\u200b") },
 		"unended": func(text string) string { return strings.TrimSuffix(text, "\n") },
 	} {
 		write(t, "etc/c.hcl", save(everything))
@@ -138,7 +139,7 @@ func inClass(body string) string {
 
 var mistakes = []struct{ text, want string }{
 	{"# nothing", "c.hcl: the configuration is empty"},
-	{`instalation = "a"`, "c.hcl:1: instalation: unknown field; did you mean \"installation\"?\n    1 | instalation = \"a\""},
+	{`instalaton = "a"`, "c.hcl:1: instalaton: unknown field; did you mean \"installation\"?\n    1 | instalaton = \"a\""},
 	{`installation = ""`, "lower-case letters"},
 	{`provisioner = "example.com/nfs"`, "domain name"},
 	{`bakend "nfs" "a" { pin = "hunter2" }`, `did you mean "backend"?`},
@@ -168,6 +169,7 @@ var mistakes = []struct{ text, want string }{
 	{inBackend(`pin: hunter2`), "c.hcl:2: "},
 	{inBackend("pin = \"hunter2\"\npin = \"hunter2\""), "c.hcl:3: Attribute redefined"},
 	{inBackend(`a = { k = 1, k = 2 }`), `key "k" twice`},
+	{inBackend("\x1b[32ma = 1"), "Invalid character"},
 	{inBackend(`a = [for x in [1] : x]`), "not supported"},
 	{inBackend(`a = 1e999999999`), "out of range"},
 	{inBackend("a = " + strings.Repeat("[", 1e4)), "nested more than 32 deep"},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -28,9 +30,10 @@ type file struct {
 // parse returns nil for a file with syntax errors: what HCL recovers from one
 // would only lead to false complaints.
 func (s *source) parse(path string, text []byte) *hclsyntax.Body {
+	tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
+	blankOddSpaces(text, tokens)
 	f := &file{text: text, lines: strings.Split(string(text), "\n")}
 	s.files[path] = f
-	tokens, _ := hclsyntax.LexConfig(text, path, hcl.InitialPos)
 	if at, excess := overLimit(tokens); excess != "" {
 		s.addf(at, "%s", excess)
 		return nil
@@ -50,6 +53,17 @@ func (s *source) parse(path string, text []byte) *hclsyntax.Body {
 		return nil
 	})
 	return body
+}
+
+// blankOddSpaces mends text pasted from a web page: it overwrites no-break and
+// zero-width spaces with plain ones, though never inside a string.
+func blankOddSpaces(text []byte, tokens hclsyntax.Tokens) {
+	for _, token := range tokens {
+		r, size := utf8.DecodeRune(token.Bytes)
+		if token.Type == hclsyntax.TokenInvalid && size == len(token.Bytes) && (unicode.IsSpace(r) || r == '\u200b') {
+			copy(token.Range.SliceBytes(text), strings.Repeat(" ", size))
+		}
+	}
 }
 
 func overLimit(tokens hclsyntax.Tokens) (at hcl.Range, excess string) {
@@ -106,7 +120,7 @@ func (s *source) addSyntaxErrors(path string, tokens hclsyntax.Tokens, diags hcl
 			// Every later quote is now read the wrong way round.
 			s.addf(at, `a string has no closing "; add it, or use a <<EOT heredoc for several lines`)
 			return
-		case bareUnit[at.Start.Line]:
+		case bareUnit[at.Start.Line] && diag.Summary != "Invalid character":
 			s.addf(at, `a value with a unit needs double quotes, as in "10Gi" or "5m"`)
 		default:
 			s.addf(at, "%s", describe(diag))
