@@ -76,7 +76,7 @@ func (p *applyCommand) run(ctx context.Context, c *client, inputs []*input) erro
 
 	applied, err := commitChanges(ctx, changes)
 	if err != nil {
-		err = fmt.Errorf("%w\nApplied %d of %s; it is safe to run the command again", err, len(applied), counted(len(changes), "object"))
+		err = fmt.Errorf("applied only %d of %s; it is safe to run the command again:\n%w", len(applied), counted(len(changes), "object"), err)
 	}
 	if !p.format.structured() {
 		_ = p.report(applied, "") // text, which reports no errors

@@ -2,11 +2,16 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
 )
 
 func TestApplyCreatesUpdatesAndPrunes(t *testing.T) {
@@ -48,7 +53,7 @@ func TestApplyChangesNothingOnBadInput(t *testing.T) {
 		strings.Replace(good, "v1", "v2", 1):                           "needs 'apiVersion: v1'",
 		strings.Replace(good, "name: b", "name: b, namespace: far", 1): `but -n says "near"`,
 	} {
-		api.chandler("apply -n near -f -", goldYAML, claimYAML("a", "gold", "1Gi"), bad).gives(1, "", "^chandler: stdin:7: .*"+want+".*Nothing was changed")
+		api.chandler("apply -n near -f -", goldYAML, claimYAML("a", "gold", "1Gi"), bad).gives(1, "", "^chandler: nothing was changed:\nstdin:7: .*"+want)
 	}
 	api.chandler("apply -f -", "# nothing").gives(1, "", "no objects")
 	api.chandler("get -A").gives(0, "", "Nothing found")
@@ -84,6 +89,10 @@ func TestClaimPrintsWhereTheVolumeIs(t *testing.T) {
 	api.chandler("claim a --size 1Gi --class late").gives(1, "", "--node")
 	api.chandler("get claims").gives(0, "", "Nothing found")
 
+	api.chandler("claim b --size 1Gi --class late --wait=false").gives(0, "", "")
+	api.chandler("claim b --size 1Gi --node n1 --wait=false").gives(0, "", "")
+	api.chandler("get claim b -o yaml").gives(0, "selected-node: n1", "")
+
 	api.bindWhenClaimed("a")
 	api.chandler("claim a --size 1Gi").gives(0, `^\[fd00::1\]:/x\n$`, "")
 	api.chandler("claim a --size 1024Mi -o json").gives(0, `"class": "gold",\s+"volume": "v",\s+"capacity": "2Gi"`, "")
@@ -115,7 +124,7 @@ func TestDeleteAsksFirstAndWaitsForReclaim(t *testing.T) {
 	api.bindWhenClaimed("a")
 	api.chandler("apply --wait -f -", volumeYAML("v", "x"), claimYAML("a", "x", "1Gi")).gives(0, "created", "")
 	api.chandler("delete claim a").gives(2, "", `on volume v: its data will be destroyed.*pass --yes`)
-	api.chandler("delete claim a absent --yes").gives(1, "", `"absent" not found.*Nothing was changed`)
+	api.chandler("delete claim a absent --yes").gives(1, "", `nothing was changed.*"absent" not found`)
 	api.chandler("get claim a").gives(0, "Bound", "")
 
 	api.onClaim(func(c *corev1.PersistentVolumeClaim) bool { return c.DeletionTimestamp != nil }, func(*corev1.PersistentVolumeClaim) {
@@ -124,4 +133,28 @@ func TestDeleteAsksFirstAndWaitsForReclaim(t *testing.T) {
 	})
 	api.chandler("delete -f - --yes --wait", claimYAML("a", "x", "1Gi")).gives(1, "a deleted", "^chandler: persistentvolume/v could not be reclaimed: the disk is busy\n$")
 	api.chandler("delete claim a --ignore-not-found").gives(0, "", "Nothing to delete")
+}
+
+func TestWaitingOutlastsARestart(t *testing.T) {
+	api := newBareAPI(t) // not in parallel, where another test could take the port
+	api.chandler("apply -f -", goldYAML, volumeYAML("v", "gold")).gives(0, "created", "")
+	api.chandler("claim a --size 1Gi --wait=false").gives(0, "", "")
+	a := &app{stderr: io.Discard}
+	c, err := (&clientFlags{app: a, kubeconfig: api.kubeconfig}).connect()
+	api.check(err)
+
+	pending, done := make(chan struct{}), make(chan error)
+	seen := sync.OnceFunc(func() { close(pending) })
+	go func() {
+		_, err := a.await(t.Context(), c, time.Minute, goal{"bound", []objectRef{{kinds.Claim, "default", "a"}},
+			func(ref objectRef, obj kinds.Object) (bool, error) {
+				seen()
+				return isBound(ref, obj)
+			}})
+		done <- err
+	}()
+	<-pending
+	api.check(api.server.Close())
+	bareAPIIn(t, api.dir).bindWhenClaimed("a")
+	api.check(<-done)
 }

@@ -26,6 +26,7 @@ It holds the records of claims and volumes, not the data in the volumes.`,
 		Args: cobra.ExactArgs(1),
 	}
 	flags, yes := a.clientFlags(cmd), yesFlag(cmd)
+	cmd.Flag("namespace").Hidden = true // a backup holds them all
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, path := cmd.Context(), args[0]
 		if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {

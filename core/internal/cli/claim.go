@@ -128,6 +128,12 @@ func (k *claimCommand) run(ctx context.Context, c *client, want *corev1.Persiste
 	if err := sameClaim(claim, want); err != nil {
 		return err
 	}
+	if k.node != "" && claim.Spec.VolumeName == "" && claim.Annotations[volume.AnnSelectedNode] == "" {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnSelectedNode, k.node)
+		if _, err := c.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+	}
 
 	result := claimResult{Namespace: claim.Namespace, Name: claim.Name, Class: volume.GetPersistentVolumeClaimClass(claim)}
 	if k.wait.wanted {

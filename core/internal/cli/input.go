@@ -71,7 +71,7 @@ func (f *clientFlags) readInputs(c *client, files []string) ([]*input, error) {
 	return inputs, nil
 }
 
-func nothingChanged(err error) error { return fmt.Errorf("%w\nNothing was changed", err) }
+func nothingChanged(err error) error { return fmt.Errorf("nothing was changed:\n%w", err) }
 
 // storageKind returns nil for a document of another kind. It refuses a near
 // miss, since skipping that would drop a claim with only a note.

@@ -22,9 +22,13 @@ type part struct {
 }
 
 var (
-	documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	indentation    = regexp.MustCompile(`(?m)^[ \x{a0}]+`)
-	noBreakSpace   = []byte("\u00a0")
+	// A Markdown fence that came along with a paste also bounds a document.
+	documentMarker = regexp.MustCompile("^(---|\\.\\.\\.|```\\w*)(\\s|$)")
+	// The spaces on a line that are syntax: before and after a dash and a key.
+	syntaxSpaces = regexp.MustCompile(`(?m)^[ \x{a0}-]*(?:[\w./"-]+:[ \x{a0}]+)?`)
+	noBreakSpace = []byte("\u00a0")
+	// No JSON string spans lines, so a line that starts so is always a comment.
+	jsonComment = regexp.MustCompile(`(?m)^[ \t]*//.*$`)
 )
 
 // split yields the YAML documents and JSON values in a file.
@@ -41,10 +45,10 @@ func split(text []byte) iter.Seq[part] {
 }
 
 // dedent undoes what pasting from a web page does: a margin on every line,
-// which hides the document markers, and indentation by no-break spaces.
+// which hides the document markers, and no-break spaces for spaces.
 func dedent(text []byte) []byte {
 	if bytes.Contains(text, noBreakSpace) {
-		text = indentation.ReplaceAllFunc(text, func(indent []byte) []byte { return bytes.ReplaceAll(indent, noBreakSpace, []byte(" ")) })
+		text = syntaxSpaces.ReplaceAllFunc(text, func(start []byte) []byte { return bytes.ReplaceAll(start, noBreakSpace, []byte(" ")) })
 	}
 	var margin []byte
 	for line := range bytes.Lines(text) {
@@ -79,11 +83,11 @@ func splitYAML(text []byte) iter.Seq[part] {
 		number := 0
 		for line := range bytes.Lines(text) {
 			number++
-			if documentMarker.Match(line) {
+			if marker := documentMarker.FindIndex(line); marker != nil {
 				if current.line > 0 && !yield(current) {
 					return
 				}
-				current, line = part{}, line[len("---"):]
+				current, line = part{}, line[marker[1]:]
 			}
 			if current.line == 0 && hasContent(line) && line[0] != '%' { // % starts a directive
 				current.line = number
@@ -102,7 +106,11 @@ func splitYAML(text []byte) iter.Seq[part] {
 // as jq prints them. It returns any other document whole.
 func splitJSON(document part) []part {
 	var values []part
-	decoder := json.NewDecoder(bytes.NewReader(document.text))
+	text := document.text
+	if bytes.Contains(text, []byte("//")) {
+		text = jsonComment.ReplaceAll(text, nil)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	for line, counted := document.line, 0; ; {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
@@ -111,7 +119,7 @@ func splitJSON(document part) []part {
 			return []part{document}
 		}
 		start := int(decoder.InputOffset()) - len(value)
-		line, counted = line+bytes.Count(document.text[counted:start], []byte("\n")), start
+		line, counted = line+bytes.Count(text[counted:start], []byte("\n")), start
 		values = append(values, part{line: line, text: value, isJSON: true})
 	}
 }

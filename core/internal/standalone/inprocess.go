@@ -46,7 +46,7 @@ func (t *inProcess) stream(r *http.Request) *http.Response {
 	context.AfterFunc(ctx, func() { _ = writer.Close() }) // frees a handler that nobody reads
 	begun := make(chan *http.Response, 1)
 	w := &responseWriter{Writer: writer, header: http.Header{}}
-	w.flushed = sync.OnceFunc(func() { begun <- w.response(r, streamBody{reader, cancel}) })
+	w.flushed = sync.OnceFunc(func() { begun <- w.response(r, streamBody{reader, cancel}) }) //nolint:bodyclose // the caller does
 	go func() {
 		defer cancel()
 		defer context.AfterFunc(t.lifetime, cancel)()

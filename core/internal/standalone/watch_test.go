@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -31,15 +30,14 @@ func next(t *testing.T, w watch.Interface) watch.Event {
 	case <-time.After(patience):
 	}
 	t.Fatal("the watch gave no event")
-	panic("unreachable")
+	return watch.Event{}
 }
 
 func TestInformerFollowsChurn(t *testing.T) {
 	eachTransport(t, func(t *testing.T, c kubernetes.Interface) {
 		ctx, maps := t.Context(), c.CoreV1().ConfigMaps("a")
 		must(maps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "before"}}, create))
-		source := cache.NewListWatchFromClient(c.CoreV1().RESTClient(), "configmaps", "", fields.Everything())
-		source.ListFunc, source.ListWithContextFunc = nil, nil // only a streaming list can sync it now
+		source := &cache.ListWatch{WatchFuncWithContext: maps.Watch} // only a streaming list can sync it
 		informer := cache.NewSharedInformer(source, &corev1.ConfigMap{}, 0)
 		go informer.RunWithContext(ctx)
 		eventually(t, "the informer to sync", informer.HasSynced)

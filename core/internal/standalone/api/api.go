@@ -150,7 +150,7 @@ func (s *server) backup(w http.ResponseWriter, _ *http.Request) error {
 type impatientWriter struct{ http.ResponseWriter }
 
 func (w impatientWriter) Write(p []byte) (int, error) {
-	// Only the in-process transport has no deadlines, and it needs none.
+	// A deadline fails only on a closed connection, which the write reports.
 	control := http.NewResponseController(w.ResponseWriter)
 	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
 	n, err := w.ResponseWriter.Write(p)

@@ -72,8 +72,13 @@ func (c *call) body() ([]byte, error) {
 	if c.r.ContentLength > registry.MaxObjectBytes {
 		return nil, tooLarge()
 	}
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(stallLimit)) // in process there are no deadlines
+	// A deadline fails only on a closed connection, which the read reports.
+	control := http.NewResponseController(c.w)
+	_ = control.SetReadDeadline(time.Now().Add(stallLimit))
 	body, err := io.ReadAll(io.LimitReader(c.r.Body, registry.MaxObjectBytes+1))
+	if err == nil {
+		_ = control.SetReadDeadline(time.Time{}) // left set, it would cancel a long request
+	}
 	switch {
 	case err != nil:
 		return nil, apierrors.NewBadRequest("read the request: " + err.Error())

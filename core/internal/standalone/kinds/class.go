@@ -42,7 +42,7 @@ var Class = define(Kind{
 			return c.Name
 		}},
 		col("Provisioner", func(c *class) string { return c.Provisioner }),
-		col("ReclaimPolicy", func(c *class) string { return optionalCell(c.ReclaimPolicy) }),
+		col("ReclaimPolicy", classPolicy),
 		col("VolumeBindingMode", func(c *class) string { return optionalCell(c.VolumeBindingMode) }),
 		col("AllowVolumeExpansion", func(c *class) string { return strconv.FormatBool(ptr.Deref(c.AllowVolumeExpansion, false)) }),
 		ageColumn[*class](),
@@ -59,6 +59,14 @@ func DefaultClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
 	return slices.MinFunc(defaults, func(a, b *class) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
+}
+
+func classPolicy(c *class) string {
+	recycles := c.Parameters[recycleAnnotation] == "true" || c.Annotations[recycleAnnotation] == "true"
+	if recycles && ptr.Deref(c.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimDelete {
+		return string(corev1.PersistentVolumeReclaimRecycle)
+	}
+	return optionalCell(c.ReclaimPolicy)
 }
 
 func isDefault(c *class) bool {
