@@ -68,6 +68,17 @@ func TestApplyTakesAClassFromStaticVolumes(t *testing.T) {
 	api.chandler("apply --wait -o json -f -", claimYAML("c", "manual", "1Gi")).gives(0, `"phase": "Bound"`, "")
 }
 
+func TestApplyRefusesAVolumeThatWouldBeReclaimedOnArrival(t *testing.T) {
+	t.Parallel()
+	api := newBareAPI(t)
+	exported := strings.Replace(volumeYAML("v", "x"), "spec: {", "spec: {claimRef: {namespace: default, name: a, uid: old}, ", 1)
+	api.chandler("apply -f -", exported, claimYAML("a", "x", "1Gi")).gives(1, "", "would destroy the data at once")
+	api.chandler("apply --dry-run -f -", strings.Replace(exported, "Delete", "Retain", 1)).gives(0, "created", "")
+	api.chandler("apply --dry-run -f -", strings.Replace(exported, ", uid: old", "", 1)).gives(0, "created", "")
+	api.chandler("apply -f -", claimYAML("a", `""`, "1Gi")).gives(0, "created", "")
+	api.chandler("apply -f -", exported).gives(1, "", "would destroy the data at once")
+}
+
 func TestApplyAndDeleteMany(t *testing.T) {
 	t.Parallel()
 	api, documents := newBareAPI(t), []string{goldYAML}

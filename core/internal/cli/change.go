@@ -50,6 +50,9 @@ func (ch *change) check(ctx context.Context) error {
 	if ch.live != nil && ch.live.GetDeletionTimestamp() != nil {
 		ch.warn(fmt.Sprintf("%s is being deleted; apply it again once it is gone", ch.objectRef))
 	}
+	if err := ch.checkOwner(ctx); err != nil {
+		return err
+	}
 	if ch.body, err = ch.plan(); err != nil {
 		return err
 	}
@@ -77,6 +80,26 @@ func (ch *change) checkSize() error {
 		ch.warn(path + ": " + warning)
 	}
 	return nil
+}
+
+// checkOwner refuses a new volume that would be reclaimed on arrival. That is
+// the fate of one restored from the output of get: its claim has a new UID.
+func (ch *change) checkOwner(ctx context.Context) error {
+	pv, ok := ch.object.(*corev1.PersistentVolume)
+	if !ok || ch.live != nil || claimUID(pv) == "" {
+		return nil
+	}
+	policy := kinds.ReclaimPolicy(pv)
+	if policy == "" || policy == corev1.PersistentVolumeReclaimRetain {
+		return nil
+	}
+	ref := pv.Spec.ClaimRef
+	claim, err := ch.client.getObject(ctx, objectRef{kinds.Claim, ref.Namespace, ref.Name})
+	if apierrors.IsNotFound(err) || err == nil && claim.GetUID() != ref.UID {
+		return fmt.Errorf("volume %q: spec.claimRef.uid is that of a claim that no longer exists, so policy %s would destroy the data at once; "+
+			"remove the uid to keep the volume for a new claim %q, or set the policy to Retain", pv.Name, policy, ref.Name)
+	}
+	return err
 }
 
 func (ch *change) warn(warning string) {
