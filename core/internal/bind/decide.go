@@ -26,6 +26,8 @@ type ClaimFacts struct {
 	Volume *kube.Volume
 	// Class is the claim's, or nil.
 	Class *storagev1.StorageClass
+	// Unpublished says that the class is ours, and its StorageClass is about to appear.
+	Unpublished bool
 	// DefaultClass is the name of the default class, if there is one.
 	DefaultClass string
 }
@@ -35,7 +37,7 @@ type ClaimAction int
 
 // The actions for a claim.
 const (
-	// Wait leaves the claim Pending.
+	// Wait leaves the claim as it is.
 	Wait ClaimAction = iota
 	// GiveDefaultClass names the default class in a claim that predates it.
 	GiveDefaultClass
@@ -65,10 +67,10 @@ func warn(action ClaimAction, reason, format string, args ...any) ClaimStep {
 // DecideClaim returns the claim's next step.
 func DecideClaim(f ClaimFacts) ClaimStep {
 	switch {
+	case kube.Terminating(f.Claim) && (f.Volume == nil || kube.ClaimUID(f.Volume) != f.Claim.UID):
+		return ClaimStep{Action: Wait} // a volume given to it now would only be reclaimed
 	case kube.WasBound(f.Claim):
 		return decideBound(f.Claim, f.Volume)
-	case kube.Terminating(f.Claim):
-		return ClaimStep{Action: Wait}
 	case f.Claim.Spec.VolumeName != "":
 		return decideNamed(f.Claim, f.Volume)
 	}
@@ -81,6 +83,8 @@ func DecideClaim(f ClaimFacts) ClaimStep {
 		return ClaimStep{Action: Bind}
 	case class == "":
 		return note("FailedBinding", "no volume fits, and the claim has no class to make one from; create a volume that fits, or a claim with a class")
+	case f.Class == nil && f.Unpublished:
+		return note("FailedBinding", "class %q is being published", class)
 	case f.Class == nil:
 		return warn(Wait, "ProvisioningFailed", "no volume fits, and there is no StorageClass %q to make one from; check spec.storageClassName", class)
 	case kube.WaitsForConsumer(f.Class) && f.Claim.Annotations[kube.SelectedNode] == "":

@@ -30,15 +30,15 @@ func Misfits(claim *kube.Claim, volume *kube.Volume) []string {
 
 // namedMisfits is for a volume that the claim names, where the selector does not count.
 func namedMisfits(claim *kube.Claim, volume *kube.Volume) []string {
-	reasons := promisedMisfits(claim, volume)
+	reasons := PromisedMisfits(claim, volume)
 	if have, want := kube.ClassOfVolume(volume), kube.ClassOfClaim(claim); have != want {
 		reasons = append(reasons, fmt.Sprintf("its class is %q, not %q", have, want))
 	}
 	return reasons
 }
 
-// promisedMisfits is for a volume that names the claim, where the class does not count either.
-func promisedMisfits(claim *kube.Claim, volume *kube.Volume) []string {
+// PromisedMisfits is [Misfits] for a volume that names the claim, where the class does not count either.
+func PromisedMisfits(claim *kube.Claim, volume *kube.Volume) []string {
 	var reasons []string
 	if have, want := kube.Bytes(volume.Spec.Capacity), kube.Requested(claim); have < want {
 		reasons = append(reasons, fmt.Sprintf("it holds %s, less than %s", kube.FormatSize(have), kube.FormatSize(want)))

@@ -34,7 +34,8 @@ func (m *Matcher) facts(claim *kube.Claim, take bool) ClaimFacts {
 	if claim.Spec.StorageClassName == nil {
 		f.DefaultClass = m.view.Catalog.Default()
 	}
-	if f.Volume = m.promised(claim); f.Volume != nil || kube.WaitsForConsumer(f.Class) || wantsData(claim) {
+	f.Unpublished = f.Class == nil && m.view.Catalog.Has(kube.ClassOfClaim(claim))
+	if f.Volume = m.promised(claim); f.Volume != nil || f.Unpublished || kube.WaitsForConsumer(f.Class) || wantsData(claim) {
 		return f
 	}
 	if f.Volume = m.free.best(claim, m.unowned, take); f.Volume == nil {
@@ -47,7 +48,7 @@ func (m *Matcher) facts(claim *kube.Claim, take bool) ClaimFacts {
 // its UID comes first: that binding has begun.
 func (m *Matcher) promised(claim *kube.Claim) *kube.Volume {
 	volumes := slices.DeleteFunc(m.view.VolumesOfClaim.Get(kube.Key(claim)), func(volume *kube.Volume) bool {
-		return !promisedTo(claim, volume) || len(promisedMisfits(claim, volume)) > 0
+		return !promisedTo(claim, volume) || len(PromisedMisfits(claim, volume)) > 0
 	})
 	if len(volumes) == 0 {
 		return nil

@@ -72,6 +72,9 @@ func (c *Catalog) block(name string) *config.Class {
 	return nil
 }
 
+// Has reports whether the configuration has the class.
+func (c *Catalog) Has(name string) bool { return c.block(name) != nil }
+
 // Lookup returns the class with that name, or nil if it is not one of ours. An
 // error means that it is ours and cannot be used.
 func (c *Catalog) Lookup(name string) (*Class, error) {

@@ -141,8 +141,8 @@ func (p *Publisher) render(block *config.Class, stored *storagev1.StorageClass) 
 		class.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
 	}
 	for _, use := range block.Uses {
-		// A plugin that is down may not have said what it can do.
-		if backend := p.Backend(use.Backend); backend != nil && (backend.Can.Resize || !backend.Up && couldGrow) {
+		// A plugin that is down may not have said what it can do, and one on the nodes never does.
+		if backend := p.Backend(use.Backend); backend != nil && (backend.Can.Resize || backend.PerNode || !backend.Up && couldGrow) {
 			class.AllowVolumeExpansion = new(true)
 		}
 	}

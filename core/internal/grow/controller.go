@@ -93,9 +93,13 @@ func (c *Controller) sync(ctx context.Context, key string) (time.Duration, error
 }
 
 func (c *Controller) resize(ctx context.Context, f Facts) (time.Duration, error) {
-	claim, err := c.report(ctx, f.Claim, corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimResizing, "")
-	if err != nil {
-		return 0, err
+	claim := f.Claim
+	// Another try at a size that was refused is no news.
+	if progress(claim) != corev1.PersistentVolumeClaimControllerResizeInfeasible || kube.Bytes(claim.Status.AllocatedResources) != kube.Requested(claim) {
+		var err error
+		if claim, err = c.report(ctx, claim, corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimResizing, ""); err != nil {
+			return 0, err
+		}
 	}
 	capacity, err := c.call(ctx, f, kube.Requested(claim))
 	if kind := sdk.KindOf(err); kind == sdk.Invalid || kind == sdk.Exhausted {

@@ -71,7 +71,7 @@ type Cluster struct {
 	Classes     *Objects[*storagev1.StorageClass]
 	ConfigMaps  *Objects[*corev1.ConfigMap]
 	Attachments *Objects[*storagev1.VolumeAttachment]
-	// Nodes have no list of images, so write only their status, and only by patch.
+	// Nodes are whole only where there are Pods. Elsewhere they are never written.
 	Nodes *Objects[*corev1.Node]
 	// Pods is nil where nothing needs them.
 	Pods *Objects[*corev1.Pod]
@@ -102,7 +102,11 @@ func NewCluster(clients Clients) *Cluster {
 		Classes:     NewObjects(clients.Classes, nil),
 		ConfigMaps:  NewObjects(clients.ConfigMaps, nil),
 		Attachments: NewObjects(clients.Attachments, nil),
-		Nodes:       NewObjects(clients.Nodes, func(n *corev1.Node) { n.ManagedFields, n.Status.Images = nil, nil }),
+		Nodes: NewObjects(clients.Nodes, func(node *corev1.Node) {
+			if node.ManagedFields = nil; clients.Pods == nil {
+				node.Status = corev1.NodeStatus{}
+			}
+		}),
 	}
 	c.kinds = []kind{c.Claims, c.Volumes, c.Classes, c.ConfigMaps, c.Attachments, c.Nodes}
 	if clients.Pods != nil {

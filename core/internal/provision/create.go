@@ -102,16 +102,14 @@ func (c *Controller) prepare(ctx context.Context, f Facts, use config.Use, a *at
 		a.intent.Node = record.Node{Name: f.Node.Name, ProviderID: f.Node.Spec.ProviderID, Labels: f.Node.Labels}
 	}
 	if f.PerNode {
-		a.intent.Terms.Hostname = hostname(f.Node)
+		a.intent.Terms.Hostname = kube.Hostname(f.Node)
 	} else if c.observer.onOwnMachine(c.env.Backend(use.Backend)) {
 		for _, only := range c.env.Nodes.All() { // keeps pods off the nodes that join later
-			a.intent.Terms.Hostname = hostname(only)
+			a.intent.Terms.Hostname = kube.Hostname(only)
 		}
 	}
 	return plugin, nil
 }
-
-func hostname(node *corev1.Node) string { return cmp.Or(node.Labels[corev1.LabelHostname], node.Name) }
 
 // repeat calls Create for an intent whose outcome is unknown.
 func (c *Controller) repeat(ctx context.Context, claim *kube.Claim, a *attempt) error {

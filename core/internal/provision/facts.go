@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/chandler-storage/chandler/core/internal/bind"
 	"github.com/chandler-storage/chandler/core/internal/class"
@@ -53,7 +54,10 @@ func (o *Observer) Facts(name string) (Facts, *corev1.ConfigMap) {
 		}
 		f.Asked = o.asked(claim)
 		f.PerNode = o.perNode(f.Class)
-		f.Node = view.Nodes.Cached(claim.Annotations[kube.SelectedNode])
+		node := claim.Annotations[kube.SelectedNode]
+		if f.Node = view.Nodes.Cached(node); f.Node == nil && node != "" && view.Standalone {
+			f.Node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}} // nobody has to register one here
+		}
 	}
 	return f, nil
 }

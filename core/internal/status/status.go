@@ -55,6 +55,12 @@ func OfBackend(block config.Backend, health backend.Status) Backend {
 	}
 }
 
+// Presumed returns a per-node backend as healthy and able, since only its agents know better.
+func (b Backend) Presumed() Backend {
+	b.Up, b.Can = true, backend.Abilities{Delete: true, Recycle: true, Resize: true}
+	return b
+}
+
 // Class is a class of the configuration, without its parameters.
 type Class struct {
 	Name           string          `json:"name"`

@@ -1,0 +1,93 @@
+package operate
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/reclaim"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/world"
+)
+
+// Reclaim is a plan to have the server delete or recycle a volume now.
+type Reclaim struct {
+	Volume *kube.Volume
+	// Policy is Delete or Recycle.
+	Policy corev1.PersistentVolumeReclaimPolicy
+	view   *world.View
+}
+
+// PlanReclaim checks that the volume can be reclaimed. An empty policy means the
+// volume's own, and Delete for one that is retained.
+func PlanReclaim(ctx context.Context, view *world.View, name string, policy corev1.PersistentVolumeReclaimPolicy) (*Reclaim, error) {
+	volume, err := existing(ctx, view, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := unowned(ctx, view, volume); err != nil {
+		return nil, err
+	}
+	phase := volume.Status.Phase
+	released := kube.ClaimUID(volume) != "" && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
+	switch {
+	case view.Identity.Foreign(volume):
+		return nil, fmt.Errorf("volume %s belongs to the provisioner %s", name, volume.Annotations[kube.ProvisionedBy])
+	case !released && !kube.Terminating(volume):
+		return nil, fmt.Errorf("volume %s is %s; only a Released or Failed volume can be reclaimed", name, phase)
+	case volume.Annotations[record.Backend] == "" && (!view.Binding.Load() || volume.Spec.CSI != nil):
+		return nil, fmt.Errorf("volume %s is static; name its backend in the annotation %s first", name, record.Backend)
+	}
+	if policy == "" {
+		if policy = record.Policy(volume); policy == corev1.PersistentVolumeReclaimRetain {
+			policy = corev1.PersistentVolumeReclaimDelete
+		}
+	}
+	if kube.Terminating(volume) && record.Stamped(volume) {
+		policy = corev1.PersistentVolumeReclaimDelete
+	}
+	plan := &Reclaim{Volume: volume, Policy: policy, view: view}
+
+	// Ask the server's own rules, so that a confirmation never lies in wait behind another hold.
+	confirmed := volume.DeepCopy()
+	plan.confirm(confirmed)
+	kube.AddFinalizer(confirmed, record.Finalizer)
+	facts := reclaim.Observe(view, confirmed, view.Claims.Cached(kube.ClaimKey(volume)))
+	if step := reclaim.Decide(facts.ForAgent()); step.Action == reclaim.Hold || step.Action == reclaim.Fail {
+		return nil, fmt.Errorf("volume %s cannot be reclaimed: %s", name, step.Message)
+	}
+	return plan, nil
+}
+
+// Apply asks the server to go ahead, unless the volume has had another claim since the plan.
+func (r *Reclaim) Apply(ctx context.Context) error {
+	return ifUnchanged(ctx, r.view, r.Volume, r.confirm)
+}
+
+func (r *Reclaim) confirm(volume *kube.Volume) {
+	if record.Policy(volume) != r.Policy || !r.view.Binding.Load() {
+		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
+		kube.Annotate(volume, record.Recycle, "")
+		if r.Policy == corev1.PersistentVolumeReclaimRecycle {
+			kube.Annotate(volume, record.Recycle, "true")
+		}
+	}
+	record.Release{From: kube.ClaimUID(volume), Recycling: record.BeingRecycled(volume), Confirmed: true}.Write(volume)
+}
+
+// ifUnchanged changes the volume if it is still the same one, with the same claim.
+func ifUnchanged(ctx context.Context, view *world.View, planned *kube.Volume, change func(*kube.Volume)) error {
+	return untilUncontested(func() error {
+		volume, err := existing(ctx, view, planned.Name)
+		if err != nil {
+			return err
+		}
+		if volume.UID != planned.UID || kube.ClaimKey(volume) != kube.ClaimKey(planned) || kube.ClaimUID(volume) != kube.ClaimUID(planned) {
+			return fmt.Errorf("volume %s has changed hands meanwhile, so nothing was done", planned.Name)
+		}
+		_, err = view.Volumes.Update(ctx, volume, change)
+		return err
+	})
+}

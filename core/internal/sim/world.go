@@ -1,0 +1,169 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/config"
+	"github.com/chandler-storage/chandler/core/internal/engine"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/status"
+	"github.com/chandler-storage/chandler/core/internal/world"
+)
+
+// Identity is that of every simulated chandler.
+var Identity = record.Identity{Provisioner: config.DefaultProvisioner, Installation: "sim", Cluster: "here", Namespace: record.DefaultNamespace}
+
+// World is an API, some backends, and the processes that work on them.
+type World struct {
+	*API
+	// Backends and Configured are the configuration. After a change, call Review.
+	Backends   []*Backend
+	Configured []config.Class
+
+	processes []*Process
+	everyone  []*Backend
+
+	mu     sync.Mutex
+	events []string
+}
+
+// NewWorld returns a world with empty backends of those names, and no process.
+func NewWorld(backends ...string) *World {
+	w := &World{API: NewAPI()}
+	for _, name := range backends {
+		w.Backends = append(w.Backends, NewBackend(name))
+	}
+	w.everyone = slices.Clone(w.Backends)
+	return w
+}
+
+// Backend returns the backend with that name, even if it has left the configuration.
+func (w *World) Backend(name string) *Backend {
+	return w.everyone[slices.IndexFunc(w.everyone, func(b *Backend) bool { return b.Block.Name == name })]
+}
+
+// Role is which chandler a process is.
+type Role struct {
+	engine.Mode
+	// Agent is the node's name for a node agent.
+	Agent string
+}
+
+// Standalone is the role that does everything.
+var Standalone = Role{Mode: engine.Mode{Standalone: true}}
+
+// View returns a view of the world for a process, with caches that are not filled yet.
+func (w *World) View(role Role, gate Gate) *world.View {
+	identity := Identity
+	identity.Agent = role.Agent
+	view := world.NewView(kube.NewCluster(w.Clients(gate)), identity, func() []status.Backend {
+		backends := make([]status.Backend, len(w.Backends))
+		for i, b := range w.Backends {
+			backends[i] = status.OfBackend(b.Block, b.Health)
+		}
+		return backends
+	})
+	view.Standalone = role.Standalone
+	view.Binding.Store(role.Standalone || role.Binder)
+	view.Catalog.Configure(w.Configured)
+	return view
+}
+
+// Process is a running chandler.
+type Process struct {
+	Env         *world.Env
+	controllers *engine.Controllers
+	cancel      context.CancelFunc
+	following   sync.WaitGroup
+}
+
+// Start starts a process whose every step passes the gate.
+func (w *World) Start(role Role, gate Gate) *Process {
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &Process{cancel: cancel, Env: &world.Env{View: w.View(role, gate), Plugins: plugins{w, gate}, Events: w, Log: hclog.NewNullLogger()}}
+	p.following.Go(func() { p.Env.Follow(ctx) })
+	_ = p.Env.Wait(ctx) // it fails only when ctx ends
+	p.controllers = engine.Assemble(p.Env)
+	p.controllers.Start(ctx)
+	w.processes = append(w.processes, p)
+	return p
+}
+
+// Kill ends the process wherever it is.
+func (w *World) Kill(p *Process) {
+	p.cancel()
+	p.controllers.Stop()
+	p.following.Wait()
+	w.processes = slices.DeleteFunc(w.processes, func(other *Process) bool { return other == p })
+}
+
+// Close ends every process, and waits for the calls that act late.
+func (w *World) Close() {
+	for len(w.processes) > 0 {
+		w.Kill(w.processes[0])
+	}
+	for _, b := range w.everyone {
+		b.late.Wait()
+	}
+}
+
+// Review tells every process that the configuration or a backend has changed.
+func (w *World) Review() {
+	for _, p := range w.processes {
+		p.Env.Catalog.Configure(w.Configured)
+		p.controllers.Review()
+	}
+}
+
+// Pass lets that much time go by, and all that can happen in it.
+func Pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// Event implements [kube.Events].
+func (w *World) Event(about runtime.Object, eventType, reason, message string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.events = append(w.events, strings.Join([]string{about.(metav1.Object).GetName(), eventType, reason, message}, " "))
+}
+
+// Events returns the events so far, each as "NAME TYPE REASON MESSAGE".
+func (w *World) Events() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.events)
+}
+
+type plugins struct {
+	world *World
+	gate  Gate
+}
+
+func (s plugins) Get(name string) (backend.Backend, bool) {
+	for _, b := range s.world.Backends {
+		if b.Block.Name == name {
+			return plugin{model: b, gate: s.gate}, true
+		}
+	}
+	return nil, false
+}
+
+func (s plugins) All() []backend.Backend {
+	var all []backend.Backend
+	for _, b := range s.world.Backends {
+		all = append(all, plugin{model: b, gate: s.gate})
+	}
+	return all
+}
