@@ -1,0 +1,88 @@
+{{/* The name of the release's objects, short enough for a suffix. */}}
+{{- define "chandler.name" -}}
+{{- ternary .Release.Name (printf "%s-chandler" .Release.Name) (contains "chandler" .Release.Name) | trunc 52 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* The name of objects outside the namespace, where another release may have our name. */}}
+{{- define "chandler.clusterName" -}}
+{{ .Release.Namespace }}:{{ include "chandler.name" . }}
+{{- end }}
+
+{{- define "chandler.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (include "chandler.name" .) }}
+{{- end }}
+
+{{/* A workload adds its own app.kubernetes.io/component to these. */}}
+{{- define "chandler.selector" -}}
+app.kubernetes.io/name: chandler
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "chandler.labels" -}}
+{{ include "chandler.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "chandler.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/*
+The provisioner's name, from the top level of the HCL. Comments and blocks are cut
+out first; dropping NUL bytes makes enough sense of UTF-16.
+*/}}
+{{- define "chandler.provisioner" -}}
+{{- $text := .Values.config | replace "\x00" "" | replace "\r" "\n" -}}
+{{- $text = regexReplaceAll `("(?:[^"\\\n]|\\.)*")|(?s:/\*.*?\*/)|(?:#|//).*` $text "${1}" -}}
+{{- range until 6 }}{{ $text = regexReplaceAll `\{[^{}]*\}` $text "" }}{{ end -}}
+{{- $line := regexFind `(?i)\bprovisioner\W*=.*` $text -}}
+{{- if not $line -}}
+chandler.storage
+{{- else if regexMatch `^[^"(]*"[^"$]+"\W*$` $line -}}
+{{ regexFind `"[^"]+"` $line | trimAll `"` }}
+{{- else -}}
+{{ fail "config: the chart needs the provisioner's name too, so write it as plain text in quotes" }}
+{{- end -}}
+{{- end }}
+
+{{/* What every pod that reads the configuration and runs plugins needs. */}}
+{{- define "chandler.volumes" -}}
+- name: config
+  secret:
+    secretName: {{ include "chandler.name" . }}-config
+- name: tmp
+  emptyDir: {}
+- name: plugins
+  emptyDir: {}
+{{- range $i, $name := .Values.secrets }}
+- name: secret-{{ $i }}
+  secret:
+    secretName: {{ $name | quote }}
+{{- end }}
+{{- end }}
+
+{{/* No subPath here: the kubelet would never update the file. */}}
+{{- define "chandler.volumeMounts" -}}
+- {name: config, mountPath: /etc/chandler, readOnly: true}
+- {name: tmp, mountPath: /tmp}
+- {name: plugins, mountPath: /plugins, readOnly: true}
+{{- range $i, $name := .Values.secrets }}
+- {name: secret-{{ $i }}, mountPath: /run/secrets/{{ $name }}, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "chandler.pluginContainers" -}}
+{{- range .Values.plugins }}
+- name: plugin-{{ .name }}
+  image: {{ .image | quote }}
+  imagePullPolicy: {{ .pullPolicy | default $.Values.image.pullPolicy }}
+  {{- with .command }}
+  command: {{ toJson . }}
+  {{- end }}
+  securityContext: {{ toJson $.Values.securityContext }}
+  resources: {{ toJson $.Values.resources }}
+  volumeMounts:
+    - {name: plugins, mountPath: /plugins}
+{{- end }}
+{{- end }}

@@ -1,0 +1,12 @@
+{{- if not (trim .Values.config) }}
+{{- fail "config is empty; give chandler's configuration with --set-file config=chandler.hcl" }}
+{{- end -}}
+# A Secret, since people do write passwords into it, and chandler may change ConfigMaps here.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "chandler.name" . }}-config
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+data:
+  chandler.hcl: {{ .Values.config | b64enc | quote }}
