@@ -66,8 +66,11 @@ type Item struct {
 // IsFinding reports whether the item needs attention.
 func (i Item) IsFinding() bool { return slices.Contains(Findings, i.Kind) }
 
-// DefaultMinAge is far longer than any call takes.
-const DefaultMinAge = time.Hour
+// DefaultMinAge is longer than a call and its settling time, by default.
+const DefaultMinAge = 10 * time.Minute
+
+// Same reports whether both items are about the same storage.
+func (i Item) Same(other Item) bool { return i.Backend == other.Backend && i.ID == other.ID }
 
 // Auditor audits against a view.
 type Auditor struct {
@@ -115,6 +118,13 @@ func (a Auditor) Audit(ctx context.Context, plugin backend.Backend) ([]Item, err
 		} else if was == nil && is == nil && !before.names[entry.Name] && !after.names[entry.Name] {
 			item := ofEntry(a.judge(entry, before.intents[entry.Name] || after.intents[entry.Name]), name, entry)
 			item.ref.Location = at.Location
+			if item.Kind == Orphan {
+				if recorded, err := a.recordedByHand(ctx, plugin, entry); err != nil {
+					return nil, err
+				} else if recorded {
+					continue
+				}
+			}
 			items = append(items, item)
 		}
 	}

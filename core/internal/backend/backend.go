@@ -14,6 +14,9 @@ import (
 // plugin, and so certainly did nothing.
 var ErrNotSent = errors.New("the call was not sent")
 
+// Starting is the [Status.Error] of a backend that has not had its first try yet.
+const Starting = "it is starting"
+
 // Set is the backends of the running configuration.
 type Set interface {
 	// Get returns the backend with that name.

@@ -33,7 +33,7 @@ type supervisor struct {
 }
 
 func newSupervisor(m *Manager, name string) *supervisor {
-	return &supervisor{manager: m, name: name, log: m.opts.Log.Named(name), status: Status{Error: "it is starting"}}
+	return &supervisor{manager: m, name: name, log: m.opts.Log.Named(name), status: Status{Error: Starting}}
 }
 
 func (s *supervisor) Config() config.Backend {

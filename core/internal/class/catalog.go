@@ -95,19 +95,11 @@ func (c *Catalog) Lookup(name string) (*Class, error) {
 }
 
 // Default returns the name of the class that a claim without one gets, or "".
-// Among several the newest wins, as in Kubernetes.
 func (c *Catalog) Default() string {
-	var newest *storagev1.StorageClass
-	for _, class := range c.stored.All() {
-		isDefault := class.Annotations[kube.DefaultClass] == "true" || class.Annotations[kube.BetaDefaultClass] == "true"
-		if isDefault && (newest == nil || newest.CreationTimestamp.Before(&class.CreationTimestamp)) {
-			newest = class
-		}
+	if class := kube.PickDefault(c.stored.All()); class != nil {
+		return class.Name
 	}
-	if newest == nil {
-		return ""
-	}
-	return newest.Name
+	return ""
 }
 
 func handWritten(stored *storagev1.StorageClass) (*Class, error) {

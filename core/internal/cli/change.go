@@ -21,7 +21,9 @@ import (
 	"k8s.io/client-go/rest"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/manifest"
+	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
 )
 
@@ -82,24 +84,28 @@ func (ch *change) checkSize() error {
 	return nil
 }
 
-// checkOwner refuses a new volume that would be reclaimed on arrival. That is
-// the fate of one restored from the output of get: its claim has a new UID.
+// checkOwner guards a new volume that would be reclaimed on arrival. That is the
+// fate of one restored from the output of get: its claim has a new UID. If it is
+// chandler's, it is marked to be held, even in the cluster that it came from.
 func (ch *change) checkOwner(ctx context.Context) error {
 	pv, ok := ch.object.(*corev1.PersistentVolume)
-	if !ok || ch.live != nil || claimUID(pv) == "" {
+	if !ok || ch.live != nil || kube.ClaimUID(pv) == "" {
 		return nil
 	}
-	policy := kinds.ReclaimPolicy(pv)
-	if policy == "" || policy == corev1.PersistentVolumeReclaimRetain {
-		return nil
-	}
-	ref := pv.Spec.ClaimRef
+	ref, policy := pv.Spec.ClaimRef, record.Policy(pv)
 	claim, err := ch.client.getObject(ctx, objectRef{kinds.Claim, ref.Namespace, ref.Name})
-	if apierrors.IsNotFound(err) || err == nil && claim.GetUID() != ref.UID {
+	if !apierrors.IsNotFound(err) && (err != nil || claim.GetUID() == ref.UID) {
+		return err
+	}
+	switch {
+	case record.Stamped(pv):
+		kube.Annotate(pv, record.Cluster, record.UnknownCluster)
+		ch.warn("its claim is gone or has a new UID, so it will be held; 'chandler restore --all' pairs them again")
+	case policy != corev1.PersistentVolumeReclaimRetain:
 		return fmt.Errorf("volume %q: spec.claimRef.uid is that of a claim that no longer exists, so policy %s would destroy the data at once; "+
 			"remove the uid to keep the volume for a new claim %q, or set the policy to Retain", pv.Name, policy, ref.Name)
 	}
-	return err
+	return nil
 }
 
 func (ch *change) warn(warning string) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/manifest"
 	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
 )
@@ -98,12 +99,8 @@ func (k *claimCommand) describe(name string, hasClass bool) (*corev1.PersistentV
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: size}
 	claim.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeFilesystem)
-	for _, text := range k.accessModes {
-		mode, ok := kinds.ParseAccessMode(text)
-		if !ok {
-			return nil, usageErrorf("--access-mode: %q is not one of RWO, ROX, RWX and RWOP", text)
-		}
-		claim.Spec.AccessModes = append(claim.Spec.AccessModes, mode)
+	if claim.Spec.AccessModes, err = parseAccessModes(k.accessModes); err != nil {
+		return nil, err
 	}
 	if k.block {
 		*claim.Spec.VolumeMode = corev1.PersistentVolumeBlock
@@ -115,6 +112,18 @@ func (k *claimCommand) describe(name string, hasClass bool) (*corev1.PersistentV
 		claim.Annotations = map[string]string{volume.AnnSelectedNode: k.node}
 	}
 	return claim, nil
+}
+
+func parseAccessModes(words []string) ([]corev1.PersistentVolumeAccessMode, error) {
+	var modes []corev1.PersistentVolumeAccessMode
+	for _, word := range words {
+		mode, ok := kinds.ParseAccessMode(word)
+		if !ok {
+			return nil, usageErrorf("--access-mode: %q is not one of RWO, ROX, RWX and RWOP", word)
+		}
+		modes = append(modes, mode)
+	}
+	return modes, nil
 }
 
 func (k *claimCommand) run(ctx context.Context, c *client, want *corev1.PersistentVolumeClaim) error {
@@ -179,7 +188,7 @@ func (k *claimCommand) checkClass(ctx context.Context, c *client, name *string) 
 		classes, names = append(classes, &list.Items[i]), append(names, list.Items[i].Name)
 	}
 
-	class := kinds.DefaultClass(classes)
+	class := kube.PickDefault(classes)
 	switch {
 	case name == nil && class == nil:
 		return fmt.Errorf("there is no default class; pass --class with one of %q, or --class '' for a static volume", names)

@@ -13,6 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/reclaim"
+	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
 )
 
@@ -175,17 +178,10 @@ func (c *client) findVolume(ctx context.Context, t *doomed) error {
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil
 	}
-	if err == nil && claimUID(pv) == claim.UID {
+	if err == nil && kube.ClaimUID(pv) == claim.UID {
 		t.volume = pv
 	}
 	return err
-}
-
-func claimUID(pv *corev1.PersistentVolume) types.UID {
-	if pv.Spec.ClaimRef == nil {
-		return ""
-	}
-	return pv.Spec.ClaimRef.UID
 }
 
 func (d *deleteCommand) ask(ctx context.Context, c *client, targets []*doomed) error {
@@ -229,7 +225,7 @@ func fate(pv *corev1.PersistentVolume) string {
 	if pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
 		return "its data will be kept"
 	}
-	return fmt.Sprintf("its data will be destroyed (policy %s)", kinds.ReclaimPolicy(pv))
+	return fmt.Sprintf("its data will be destroyed (policy %s)", record.Policy(pv))
 }
 
 func goneAndReclaimed(targets []*doomed) goal {
@@ -255,12 +251,12 @@ func goneAndReclaimed(targets []*doomed) goal {
 // isReclaimed reports whether all that happens at once to the volume of a deleted claim has happened.
 func isReclaimed(pv *corev1.PersistentVolume, claim types.UID) (bool, error) {
 	switch {
-	case pv.Status.Phase == corev1.VolumeFailed:
+	case reclaim.Held(pv):
 		return false, fmt.Errorf("could not be reclaimed: %s", oneLine(pv.Status.Message))
-	case claimUID(pv) != claim:
+	case kube.ClaimUID(pv) != claim:
 		return pv.Status.Phase != corev1.VolumeReleased, nil
 	case pv.Status.Phase != corev1.VolumeReleased:
 		return false, nil
 	}
-	return kinds.ReclaimPolicy(pv) == corev1.PersistentVolumeReclaimRetain || pv.Annotations[kinds.ReclaimAfterAnnotation] != "", nil
+	return record.Policy(pv) == corev1.PersistentVolumeReclaimRetain || pv.Annotations[record.ReclaimAfter] != "", nil
 }

@@ -44,6 +44,23 @@ func ClassOfVolume(volume *Volume) string {
 	return volume.Spec.StorageClassName
 }
 
+// IsDefault reports whether the class is marked as a default.
+func IsDefault(class *storagev1.StorageClass) bool {
+	return class.Annotations[DefaultClass] == "true" || class.Annotations[BetaDefaultClass] == "true"
+}
+
+// PickDefault returns the class that a claim without one gets, or nil. Among
+// several the newest wins, as in Kubernetes.
+func PickDefault(classes []*storagev1.StorageClass) *storagev1.StorageClass {
+	defaults := slices.DeleteFunc(slices.Clone(classes), func(class *storagev1.StorageClass) bool { return !IsDefault(class) })
+	if len(defaults) == 0 {
+		return nil
+	}
+	return slices.MinFunc(defaults, func(a, b *storagev1.StorageClass) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+}
+
 // WaitsForConsumer reports whether the class, which may be nil, leaves binding to the scheduler.
 func WaitsForConsumer(class *storagev1.StorageClass) bool {
 	return class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer

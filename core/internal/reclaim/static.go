@@ -13,9 +13,6 @@ import (
 	"github.com/chandler-storage/chandler/sdk"
 )
 
-// unknownCluster stands for the cluster of a volume that was first seen released.
-const unknownCluster = "unknown"
-
 // assign asks which backend holds a static volume's storage. It does so as soon
 // as the volume appears, so that our finalizer is on it before anyone deletes it.
 func (c *Controller) assign(ctx context.Context, f Facts) error {
@@ -74,7 +71,7 @@ func (f Facts) noteBackend(volume *kube.Volume, backend, location string) {
 		// A claimRef that nobody here wrote may come from an export. Naming a
 		// backend is the operator's word that the volume is to be reclaimed anyway.
 		if kube.ClaimUID(volume) != "" && !f.owned() && f.Backend == nil {
-			cluster = unknownCluster
+			cluster = record.UnknownCluster
 		}
 		kube.Annotate(volume, record.Cluster, cluster)
 	}

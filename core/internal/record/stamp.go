@@ -36,6 +36,9 @@ const (
 	KeepDeletedFor = Prefix + "keep-deleted-for"
 )
 
+// UnknownCluster is the [Cluster] of a volume that arrived with its claim already gone.
+const UnknownCluster = "unknown"
+
 // Fallback is a label on a volume that the class's first backend did not serve. It says why.
 const Fallback = Prefix + "fallback"
 

@@ -5,6 +5,7 @@ package status
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -104,6 +105,17 @@ type Retry struct {
 	Key     string    `json:"key"`
 	Error   string    `json:"error"`
 	NextTry time.Time `json:"nextTry"`
+}
+
+// LastError returns the error of some work that is failing on the backend, or "".
+func (r *Report) LastError(backend string) string {
+	for _, retry := range r.Retries {
+		if _, text, found := strings.Cut(retry.Error, fmt.Sprintf("backend %q: ", backend)); found {
+			text, _, _ = strings.Cut(text, `; backend "`)
+			return text
+		}
+	}
+	return ""
 }
 
 // Name returns the name of the ConfigMap that holds a provisioner's report.

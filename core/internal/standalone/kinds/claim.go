@@ -13,6 +13,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/manifest"
 )
 
@@ -64,7 +65,7 @@ func admitClaim(c, old *claim, classes Classes) error {
 	c.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
 	addFinalizer(c, "kubernetes.io/pvc-protection")
 	if !volume.PersistentVolumeClaimHasClass(c) {
-		if class := DefaultClass(classes.StorageClasses()); class != nil {
+		if class := kube.PickDefault(classes.StorageClasses()); class != nil {
 			c.Spec.StorageClassName = &class.Name
 		}
 	}

@@ -1,8 +1,6 @@
 package kinds
 
 import (
-	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +9,9 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
 )
 
 type class = storagev1.StorageClass
@@ -36,7 +37,7 @@ var Class = define(Kind{
 	},
 	columns: []column[*class]{
 		{nameColumn[*class]().definition, func(c *class) string {
-			if isDefault(c) {
+			if kube.IsDefault(c) {
 				return c.Name + " (default)"
 			}
 			return c.Name
@@ -49,29 +50,12 @@ var Class = define(Kind{
 	},
 })
 
-// DefaultClass returns the class for claims that name none, or nil. Of several
-// defaults the newest wins, and then the first by name.
-func DefaultClass(classes []*storagev1.StorageClass) *storagev1.StorageClass {
-	defaults := slices.DeleteFunc(slices.Clone(classes), func(c *class) bool { return !isDefault(c) })
-	if len(defaults) == 0 {
-		return nil
-	}
-	return slices.MinFunc(defaults, func(a, b *class) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-}
-
 func classPolicy(c *class) string {
-	recycles := c.Parameters[recycleAnnotation] == "true" || c.Annotations[recycleAnnotation] == "true"
+	recycles := c.Parameters[record.Recycle] == "true" || c.Annotations[record.Recycle] == "true"
 	if recycles && ptr.Deref(c.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimDelete {
 		return string(corev1.PersistentVolumeReclaimRecycle)
 	}
 	return optionalCell(c.ReclaimPolicy)
-}
-
-func isDefault(c *class) bool {
-	return c.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
-		c.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
 }
 
 func validateClass(c *class) field.ErrorList {

@@ -13,18 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/chandler-storage/chandler/core/internal/record"
 )
 
 type pv = corev1.PersistentVolume
 
 // VolumeClassField selects volumes by class. A cluster has no such selector.
 const VolumeClassField = "spec.storageClassName"
-
-// The engine's annotations that show in the table of volumes.
-const (
-	ReclaimAfterAnnotation = "chandler.storage/reclaim-after"
-	recycleAnnotation      = "chandler.storage/recycle"
-)
 
 // Volume is the PersistentVolume.
 var Volume = define(Kind{
@@ -44,7 +40,7 @@ var Volume = define(Kind{
 		nameColumn[*pv](),
 		col("Capacity", func(v *pv) string { return sizeCell(v.Spec.Capacity) }),
 		col("Access Modes", func(v *pv) string { return accessModesCell(v.Spec.AccessModes) }),
-		col("Reclaim Policy", func(v *pv) string { return string(ReclaimPolicy(v)) }),
+		col("Reclaim Policy", func(v *pv) string { return string(record.Policy(v)) }),
 		col("Status", func(v *pv) string { return phaseCell(v, v.Status.Phase) }),
 		col("Claim", func(v *pv) string {
 			if ref := v.Spec.ClaimRef; ref != nil {
@@ -60,17 +56,8 @@ var Volume = define(Kind{
 	},
 })
 
-// ReclaimPolicy is what will really become of the volume when its claim ends.
-func ReclaimPolicy(v *corev1.PersistentVolume) corev1.PersistentVolumeReclaimPolicy {
-	policy := v.Spec.PersistentVolumeReclaimPolicy
-	if policy == corev1.PersistentVolumeReclaimDelete && v.Annotations[recycleAnnotation] == "true" {
-		return corev1.PersistentVolumeReclaimRecycle
-	}
-	return policy
-}
-
 func volumeReason(v *pv) string {
-	deadline := v.Annotations[ReclaimAfterAnnotation]
+	deadline := v.Annotations[record.ReclaimAfter]
 	switch {
 	case deadline == "":
 		return v.Status.Reason

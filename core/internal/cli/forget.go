@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chandler-storage/chandler/core/internal/operate"
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+func init() { register(newForgetCommand) }
+
+func newForgetCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "forget VOLUME|INTENT",
+		Short: "Drop the record of a volume or intent, and touch no storage",
+		Long: `Drop the record of a volume, or of an unfinished attempt to make one, whose backend
+or node is gone for good. Whatever storage exists stays, with nothing to record it.`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags, yes := a.installationFlags(cmd), yesFlag(cmd)
+	cmd.ValidArgsFunction = flags.completeNames(kinds.Volume)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, err := volumeName(args[0])
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		in, err := flags.open(ctx, false)
+		if err != nil {
+			return err
+		}
+		plan, err := operate.PlanForget(ctx, in.view, name)
+		if err != nil {
+			return err
+		}
+		left := oneLine(plan.LeftBehind)
+		if err := a.confirm(ctx, *yes, fmt.Sprintf("Forget %s, and leave behind %s?", name, left)); err != nil {
+			return err
+		}
+		if err := plan.Apply(ctx); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(a.stdout, "forgot %s; left behind: %s\n", name, left)
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/manifest"
+	"github.com/chandler-storage/chandler/core/internal/operate"
+)
+
+func init() { register(newImportCommand) }
+
+type importCommand struct {
+	*app
+	wait        *waitFlags
+	yes         *bool
+	dryRun      bool
+	as, size    string
+	class       string
+	accessModes []string
+	block       bool
+}
+
+func newImportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import -c PATH BACKEND ID [--as NAMESPACE/NAME]",
+		Short: "Make a claim for storage that already exists",
+		Long: `Stamp existing storage as this installation's, record it with policy Retain, and make
+a claim for it. No data is copied or changed. ID is what the backend calls it: a
+directory's name, a disk's ID, or what 'chandler audit' shows.`,
+		Example: `  chandler import -c chandler.hcl share shop-data-pvc-0ff016e2 --as shop/data --size 10Gi`,
+		Args:    cobra.ExactArgs(2),
+	}
+	flags := a.pluginFlags(cmd)
+	k := &importCommand{app: a, yes: yesFlag(cmd), wait: addWaitFlags(cmd, true, "wait until the claim is bound; turn off with --wait=false")}
+	cmd.Flags().StringVar(&k.as, "as", "", "the claim to make, as `NAMESPACE/NAME` (default: the one in the storage's stamp)")
+	cmd.Flags().StringVar(&k.size, "size", "", "`SIZE` to record, for storage that has none of its own")
+	cmd.Flags().StringVar(&k.class, "class", "", "`CLASS` of the claim (default: the first that uses the backend)")
+	cmd.Flags().StringSliceVar(&k.accessModes, "access-mode", []string{"RWO"}, "`MODE`: RWO, ROX, RWX or RWOP")
+	cmd.Flags().BoolVar(&k.block, "block", false, "the storage is used as a raw block device")
+	cmd.Flags().BoolVar(&k.dryRun, "dry-run", false, "only say what would be done")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		req, err := k.request(args[1], flags.node, cmd.Flags().Changed("class"))
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		in, cfg, err := flags.open(ctx)
+		if err != nil {
+			return err
+		}
+		if req.Claim, err = parseClaimName("--as", k.as, in.namespace); err != nil {
+			return err
+		}
+		if req.Class != nil {
+			if err := (&classCatalog{client: in.client}).require(ctx, k.class); err != nil {
+				return fmt.Errorf("--class: %w", err)
+			}
+		}
+		block, err := findBackend(cfg, args[0])
+		if err != nil {
+			return err
+		}
+		return in.withPlugin(ctx, block, func(plugin backend.Backend) error { return k.run(ctx, in, plugin, req) })
+	}
+	return cmd
+}
+
+func (k *importCommand) request(id, node string, hasClass bool) (req operate.ImportRequest, err error) {
+	req = operate.ImportRequest{ID: id, Node: node, RawBlock: k.block}
+	if id == "" {
+		return req, usageErrorf("the ID is empty")
+	}
+	if hasClass {
+		req.Class = &k.class
+	}
+	if k.size != "" {
+		size, err := manifest.ParseSize(k.size)
+		if err != nil {
+			return req, usageErrorf("--size: %w", err)
+		}
+		req.Size = size.Value()
+	}
+	req.AccessModes, err = parseAccessModes(k.accessModes)
+	return req, err
+}
+
+func (k *importCommand) run(ctx context.Context, in *installation, plugin backend.Backend, req operate.ImportRequest) error {
+	plan, err := operate.PlanImport(ctx, in.view, plugin, req)
+	if err != nil {
+		return err
+	}
+	volume, id := plan.Volume, oneLine(plan.Found.Volume.ID)
+	outcome := fmt.Sprintf("%s as claim %s (volume %s, %s, class %q, policy Retain)",
+		id, kube.ClaimKey(volume), volume.Name, kube.FormatSize(kube.Bytes(volume.Spec.Capacity)), volume.Spec.StorageClassName)
+	if k.dryRun {
+		_, err := fmt.Fprintf(k.stdout, "would import %s\n", outcome)
+		return err
+	}
+	if owner := plan.Found.Installation; owner != "" && owner != in.report.Installation {
+		if err := k.confirm(ctx, *k.yes, fmt.Sprintf("%s belongs to installation %s, which may still be using it. Take it over?", id, oneLine(owner))); err != nil {
+			return err
+		}
+	}
+	claim, err := plan.Apply(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(k.stdout, "imported %s\n", outcome)
+	return k.awaitBound(ctx, in, k.wait, claim)
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/operate"
+	"github.com/chandler-storage/chandler/core/internal/reclaim"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+)
+
+func init() { register(newReclaimCommand) }
+
+func newReclaimCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reclaim VOLUME",
+		Short: "Delete or recycle a Released or Failed volume now",
+		Long: `Destroy the data on a volume whose claim is gone, without waiting for the time to
+undo. The volume's own policy says how; a retained volume is deleted.`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags, yes := a.installationFlags(cmd), yesFlag(cmd)
+	wait := addWaitFlags(cmd, true, "wait until it is done; turn off with --wait=false")
+	word := cmd.Flags().String("policy", "", "`POLICY` to apply in place of the volume's: delete or recycle")
+	cmd.ValidArgsFunction = flags.completeNames(kinds.Volume)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		policy, known := map[string]corev1.PersistentVolumeReclaimPolicy{
+			"": "", "delete": corev1.PersistentVolumeReclaimDelete, "recycle": corev1.PersistentVolumeReclaimRecycle,
+		}[strings.ToLower(*word)]
+		if !known {
+			return usageErrorf("--policy: %q is neither delete nor recycle", *word)
+		}
+		name, err := volumeName(args[0])
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		in, err := flags.open(ctx, false)
+		if err != nil {
+			return err
+		}
+		plan, err := operate.PlanReclaim(ctx, in.view, name, policy)
+		if err != nil {
+			return err
+		}
+		question := fmt.Sprintf("%s volume %s, and destroy the data of claim %s for good?", plan.Policy, name, cmp.Or(kube.ClaimKey(plan.Volume), "(none)"))
+		if err := a.confirm(ctx, *yes, question); err != nil {
+			return err
+		}
+		if err := plan.Apply(ctx); err != nil || !wait.wanted {
+			return err
+		}
+		done := map[bool]string{true: "deleted", false: "recycled"}[plan.Policy == corev1.PersistentVolumeReclaimDelete]
+		if _, err := a.await(ctx, in.client, wait.timeout, goal{done, []objectRef{refTo(kinds.Volume, plan.Volume)}, reclaimed(plan.Volume)}); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(a.stdout, "volume %s %s\n", name, done)
+		return err
+	}
+	return cmd
+}
+
+func reclaimed(was *kube.Volume) func(objectRef, kinds.Object) (bool, error) {
+	return func(_ objectRef, obj kinds.Object) (bool, error) {
+		volume, _ := obj.(*kube.Volume)
+		switch {
+		case volume == nil || volume.UID != was.UID || kube.ClaimUID(volume) != kube.ClaimUID(was):
+			return true, nil
+		case reclaim.Held(volume) && volume.Status.Message != was.Status.Message:
+			return false, errors.New("is held: " + oneLine(volume.Status.Message))
+		case volume.Annotations[record.RecycleError] != "":
+			return false, errors.New("was not scrubbed: " + oneLine(volume.Annotations[record.RecycleError]))
+		}
+		return false, nil
+	}
+}

@@ -1,0 +1,79 @@
+package explain
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/reclaim"
+	"github.com/chandler-storage/chandler/core/internal/record"
+)
+
+// Volume explains a volume.
+func (x *Explainer) Volume(volume *kube.Volume) *Explanation {
+	e := begin("volume", volume, string(volume.Status.Phase))
+	claim := x.view.Claims.Cached(kube.ClaimKey(volume))
+	step := reclaim.Decide(reclaim.Observe(x.view, volume, claim).ForAgent())
+	uid := kube.ClaimUID(volume)
+
+	switch {
+	case claim != nil && claim.UID == uid && step.Action != reclaim.Commit && step.Action != reclaim.Destroy:
+		if e.Stuck = kube.Terminating(volume); e.Stuck {
+			e.say("its deletion waits for claim %s, which is bound to it; delete the claim", kube.Key(claim))
+		} else {
+			e.say("it belongs to claim %s, and its policy is %s", kube.Key(claim), record.Policy(volume))
+		}
+		x.attachments(e, volume)
+	case uid != "" || kube.Terminating(volume):
+		x.reclaiming(e, volume, step)
+	case volume.Spec.ClaimRef != nil:
+		e.say("it is reserved for claim %s, and no other can have it", kube.ClaimKey(volume))
+	default:
+		e.say("it is free for a claim of class %q that asks for at most %s", kube.ClassOfVolume(volume), kube.FormatSize(kube.Bytes(volume.Spec.Capacity)))
+	}
+	otherFinalizers(e, volume)
+	return x.end(e)
+}
+
+func (x *Explainer) reclaiming(e *Explanation, volume *kube.Volume, step reclaim.Step) {
+	agent := volume.Annotations[record.Agent]
+	switch {
+	case x.view.Identity.Foreign(volume):
+		e.say("its claim is gone, and it is for the provisioner %s to reclaim", volume.Annotations[kube.ProvisionedBy])
+	case record.Policy(volume) == corev1.PersistentVolumeReclaimRetain && !kube.Terminating(volume):
+		e.say("its claim %s is gone, and its policy is Retain, so it stays; `chandler restore %s` gives it back, and `chandler reclaim %[2]s` destroys its data",
+			kube.ClaimKey(volume), volume.Name)
+	case step.Message != "":
+		e.Stuck = step.Until.IsZero()
+		e.say("%s", step.Message)
+		x.attachments(e, volume)
+	case reclaim.Held(volume): // by something that only a call to the plugin shows
+		e.Stuck = true
+		e.say("%s", volume.Status.Message)
+	case agent != "" && x.view.Nodes.Cached(agent) == nil:
+		e.Stuck = true
+		e.say("it is on node %s, which is gone; if that is for good, drop the record with `chandler forget %s`", agent, volume.Name)
+	case step.Action != reclaim.Nothing:
+		e.say("its claim is gone, and its policy %s is being applied", record.Policy(volume))
+		e.Stuck = x.lastError(e, volume.Name, volume, agent != "") || x.report.Stopped
+	case kube.Terminating(volume):
+		e.say("its record is being deleted; chandler has nothing more to do for it")
+	case volume.Status.Phase == corev1.VolumeBound || volume.Status.Phase == corev1.VolumePending:
+		e.Stuck = true
+		e.say("its claim is gone, and %s has not released it yet", x.binder())
+	default:
+		e.say("it is static, and not chandler's to reclaim until the annotation %s names its backend", record.Backend)
+	}
+}
+
+func (x *Explainer) attachments(e *Explanation, volume *kube.Volume) {
+	for _, attachment := range x.view.AttachmentsOfVolume.Get(volume.Name) {
+		switch node, state := attachment.Spec.NodeName, attachment.Status; {
+		case state.DetachError != nil:
+			e.Stuck = true
+			e.say("detaching it from node %s failed: %s", node, state.DetachError.Message)
+		case state.AttachError != nil:
+			e.Stuck = true
+			e.say("attaching it to node %s failed: %s", node, state.AttachError.Message)
+		}
+	}
+}
