@@ -14,6 +14,7 @@ import (
 	"github.com/chandler-storage/chandler/core/internal/engine"
 	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/server"
+	"github.com/chandler-storage/chandler/core/internal/world"
 )
 
 const (
@@ -44,6 +45,8 @@ It never picks up a cluster unasked.`,
 	flags.StringVar(&opts.Listen, "listen", "127.0.0.1:0", "standalone: loopback `ADDR` of the API; port 0 picks a free one")
 	cluster := clusterFlagsOf(cmd)
 	takeover := flags.StringSlice("takeover", nil, "cluster: the `JOBS` that its own controllers are turned off for: binder, or binder,attach")
+	forceDetach := flags.Duration("force-detach-after", world.DefaultForceDetachAfter,
+		"standalone, or with --takeover attach: how long an unhealthy node keeps a volume that no pod wants there; 0 means for ever")
 	flags.DurationVar(&opts.LeaseDuration, "lease-duration", 15*time.Second, "cluster: how long a leader that has died holds up the next")
 	flags.DurationVar(&opts.AuditEvery, "audit-every", time.Hour, "time between audits of the backends; 0 turns them off")
 	flags.StringVar(&opts.MetricsListen, "metrics-listen", "", "`ADDR` for /healthz, /readyz and /metrics, such as :9090 (default: none)")
@@ -65,7 +68,12 @@ It never picks up a cluster unasked.`,
 				return usageErrorf("--%s %s", name, reason)
 			}
 		}
+		opts.Mode.ForceDetachAfter = cmp.Or(*forceDetach, -1)
 		switch {
+		case *forceDetach < 0:
+			return usageErrorf("--force-detach-after cannot be negative; 0 means for ever")
+		case flags.Changed("force-detach-after") && !opts.Mode.Standalone && !opts.Mode.Attach:
+			return usageErrorf("--force-detach-after needs --takeover binder,attach; without that, the cluster decides when to detach")
 		case opts.AuditEvery < 0:
 			return usageErrorf("--audit-every cannot be negative; 0 turns audits off")
 		case opts.LeaseDuration < shortestLease:

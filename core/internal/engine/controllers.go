@@ -5,9 +5,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/chandler-storage/chandler/core/internal/attach"
 	"github.com/chandler-storage/chandler/core/internal/bind"
 	"github.com/chandler-storage/chandler/core/internal/class"
 	"github.com/chandler-storage/chandler/core/internal/grow"
+	"github.com/chandler-storage/chandler/core/internal/node"
 	"github.com/chandler-storage/chandler/core/internal/provision"
 	"github.com/chandler-storage/chandler/core/internal/reclaim"
 	"github.com/chandler-storage/chandler/core/internal/work"
@@ -33,7 +35,10 @@ func Assemble(env *world.Env) *Controllers {
 		matcher = bind.NewMatcher(env.View)
 	}
 	provisioner := provision.New(env, matcher)
-	c.add(provisioner, reclaim.New(env), grow.New(env))
+	c.add(provisioner, reclaim.New(env), grow.New(env), attach.NewAttacher(env))
+	if env.Standalone || env.Attaching {
+		c.add(attach.NewReconciler(env))
+	}
 	if matcher != nil {
 		c.add(bind.New(env, matcher, provisioner.Offer))
 	}
@@ -42,7 +47,7 @@ func Assemble(env *world.Env) *Controllers {
 	}
 	if env.Identity.Agent == "" {
 		publisher := &class.Publisher{Catalog: env.Catalog, Namespace: env.Identity.Namespace, Backend: env.Backend, Events: env.Events, Log: env.Log}
-		c.queues, c.reviews = append(c.queues, publisher.Subscribe()), append(c.reviews, publisher.Review)
+		c.queues, c.reviews = append(c.queues, publisher.Subscribe(), node.Steward(env)), append(c.reviews, publisher.Review)
 	}
 	return c
 }

@@ -4,12 +4,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/chandler-storage/chandler/core/internal/backend"
@@ -32,6 +36,8 @@ type Mode struct {
 	Standalone bool
 	Binder     bool
 	Attach     bool
+	// ForceDetachAfter is as in [world.View].
+	ForceDetachAfter time.Duration
 }
 
 // Options says what an engine works on.
@@ -91,18 +97,27 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	})
 
 	mode := opts.Mode
-	cluster := kube.NewCluster(kube.Connect(opts.API, kube.Scope{
-		Manager: opts.Identity.Provisioner, Namespace: opts.Identity.Namespace, Pods: mode.Standalone || mode.Attach,
-	}))
+	cluster := kube.NewCluster(connect(opts))
 	view := world.NewView(cluster, opts.Identity, func() []status.Backend { return *e.backends.Load() })
 	view.Standalone = mode.Standalone
 	view.Binding.Store(mode.Standalone || mode.Binder)
+	view.Attaching, view.ForceDetachAfter = mode.Attach, mode.ForceDetachAfter
+	if mode.Attach && !mode.Standalone {
+		view.Drivers = kube.NewObjects(kube.REST[storagev1.CSIDriver, *storagev1.CSIDriver]{API: opts.API.StorageV1().RESTClient(), Resource: "csidrivers"}, nil)
+		e.background.Go(func() { view.Drivers.Follow(ctx) })
+	}
 	e.events = kube.NewRecorder(opts.API, opts.Identity.Provisioner)
 	e.env = &world.Env{View: view, Plugins: e.plugins, Events: e.events, Log: opts.Log}
 
 	e.background.Go(func() { cluster.Follow(ctx) })
 	e.Reconfigure(ctx, opts.Config)
-	if err := cluster.Wait(ctx); err != nil {
+	if view.Drivers != nil {
+		select {
+		case <-view.Drivers.Ready():
+		case <-ctx.Done():
+		}
+	}
+	if err := cmp.Or(cluster.Wait(ctx), context.Cause(ctx)); err != nil {
 		e.abort()
 		e.background.Wait()
 		e.events.Close()
@@ -126,6 +141,17 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		e.background.Go(func() { e.auditEvery(ctx, opts.AuditEvery) })
 	}
 	return e, nil
+}
+
+func connect(opts Options) kube.Clients {
+	id := opts.Identity
+	clients := kube.Connect(opts.API, kube.Scope{Manager: id.Provisioner, Namespace: id.Namespace, Pods: opts.Mode.Standalone || opts.Mode.Attach})
+	if id.Agent != "" { // or each node would hear of every other's heartbeat
+		clients.Nodes = kube.REST[corev1.Node, *corev1.Node]{
+			API: opts.API.CoreV1().RESTClient(), Resource: "nodes", Fields: fields.OneTermEqualSelector("metadata.name", id.Agent).String(),
+		}
+	}
+	return clients
 }
 
 // Reconfigure switches to a configuration, without failing calls in flight.

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/chandler-storage/chandler/core/internal/backend"
 	"github.com/chandler-storage/chandler/core/internal/class"
@@ -30,7 +32,18 @@ type View struct {
 	Standalone bool
 	// Binding says that chandler is the binder. It turns false if another shows up.
 	Binding atomic.Bool
+
+	// Attaching says that chandler decides what to attach in a cluster, as it does standalone.
+	Attaching bool
+	// Drivers is nil unless Attaching.
+	Drivers *kube.Objects[*storagev1.CSIDriver]
+	// ForceDetachAfter is how long an unhealthy node keeps a volume that it has in
+	// use and no pod wants. Zero means the default, and negative for ever.
+	ForceDetachAfter time.Duration
 }
+
+// DefaultForceDetachAfter is Kubernetes' own.
+const DefaultForceDetachAfter = 6 * time.Minute
 
 // NewView returns a view of the cluster with no configured classes.
 func NewView(cluster *kube.Cluster, identity record.Identity, backends func() []status.Backend) *View {

@@ -1,0 +1,138 @@
+package attach
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/node"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+func (a *Attacher) attach(ctx context.Context, f Facts) error {
+	ref, err := record.Ref(f.Volume)
+	if err != nil {
+		return err
+	}
+	target := sdk.Node{Name: f.Attachment.Spec.NodeName}
+	if f.Node != nil {
+		target.ProviderID, target.Labels = f.Node.Spec.ProviderID, f.Node.Labels
+	}
+	ledger := Ledger{Backend: f.Backend.Name, Location: ref.Location, Name: ref.Name, ID: ref.ID, Attributes: ref.Attributes, ProviderID: target.ProviderID}
+	if f.Ledger != nil {
+		// The earlier calls' machine is the one that Detach has to name.
+		ledger.SettlesAt, ledger.ProviderID = f.Ledger.SettlesAt, cmp.Or(f.Ledger.ProviderID, target.ProviderID)
+		target.ProviderID = ledger.ProviderID
+	}
+	var metadata map[string]string
+	ledger.Calling = AttachCall
+	attachment, err := a.call(ctx, f, ledger, func(plugin backend.Backend) error {
+		device, err := plugin.Attach(ctx, sdk.AttachRequest{Volume: ref, Node: target, ReadOnly: readOnly(f.Volume)})
+		if err == nil {
+			metadata, err = node.PublishContext(device.DevicePaths)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.env.Log.Info("attached", "volume", f.Volume.Name, "node", target.Name, "backend", ledger.Backend)
+	return a.conclude(ctx, attachment, func(attachment *Attachment) error {
+		_, err := a.env.Attachments.UpdateStatus(ctx, attachment, func(attachment *Attachment) {
+			attachment.Status.Attached, attachment.Status.AttachmentMetadata, attachment.Status.AttachError = true, metadata, nil
+		})
+		return err
+	})
+}
+
+func (a *Attacher) detach(ctx context.Context, f Facts) error {
+	ledger := *f.Ledger
+	ledger.Calling = DetachCall
+	from := sdk.Node{Name: f.Attachment.Spec.NodeName, ProviderID: ledger.ProviderID}
+	attachment, err := a.call(ctx, f, ledger, func(plugin backend.Backend) error {
+		_, err := plugin.Detach(ctx, sdk.DetachRequest{Volume: ledger.ref(), Node: from})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.env.Log.Info("detached", "volume", kube.AttachedVolume(attachment), "node", from.Name, "backend", ledger.Backend)
+	return a.conclude(ctx, attachment, func(attachment *Attachment) error { return a.release(ctx, attachment) })
+}
+
+// call writes the ledger, makes the call that it names, and notes a failure.
+func (a *Attacher) call(ctx context.Context, f Facts, ledger Ledger, call func(backend.Backend) error) (*Attachment, error) {
+	plugin, err := a.env.PluginAt(ctx, ledger.Backend, ledger.Location)
+	if err != nil {
+		return nil, cmp.Or(a.report(ctx, f.Attachment, err.Error()), err)
+	}
+	// If we die during the call, this is the only trace of it.
+	attachment, err := a.note(ctx, f.Attachment, ledger)
+	if err != nil {
+		return nil, err
+	}
+	failure := call(plugin)
+	if failure == nil || ctx.Err() != nil {
+		return attachment, failure
+	}
+	failure = fmt.Errorf("backend %q: %w", ledger.Backend, failure)
+	err = a.conclude(ctx, attachment, func(current *Attachment) (err error) {
+		attachment, err = a.note(ctx, current, f.ended(ledger, mayLandLate(failure)))
+		return err
+	})
+	if err == nil {
+		err = a.report(ctx, attachment, failure.Error())
+	}
+	return nil, cmp.Or(err, failure)
+}
+
+// mayLandLate is false only where the storage has given its last word on the call.
+func mayLandLate(err error) bool {
+	switch sdk.KindOf(err) {
+	case sdk.Invalid, sdk.Exhausted, sdk.InUse, sdk.NotFound:
+		return false
+	}
+	return !errors.Is(err, backend.ErrNotSent)
+}
+
+// ended returns the ledger with no call under way.
+func (f Facts) ended(ledger Ledger, mayLand bool) Ledger {
+	if ledger.Calling = ""; mayLand {
+		ledger.SettlesAt = time.Now().Add(f.Backend.Settle.Duration)
+	}
+	return ledger
+}
+
+// conclude writes a call's outcome. Losing it would cost a settling time, so it
+// outlasts others' writes, such as a deletion, as long as the ledger is ours still.
+func (a *Attacher) conclude(ctx context.Context, noted *Attachment, write func(*Attachment) error) error {
+	for current := noted; ; {
+		conflict := write(current)
+		if !apierrors.IsConflict(conflict) {
+			return conflict
+		}
+		var err error
+		if current, err = a.env.Attachments.Fresh(ctx, noted.Name); err != nil {
+			return err
+		}
+		if current == nil || current.UID != noted.UID || current.Annotations[LedgerNote] != noted.Annotations[LedgerNote] {
+			return conflict
+		}
+	}
+}
+
+func (a *Attacher) note(ctx context.Context, attachment *Attachment, ledger Ledger) (*Attachment, error) {
+	return a.env.Attachments.Update(ctx, attachment, func(attachment *Attachment) { ledger.write(attachment, a.env.Identity.Agent) })
+}
+
+func (a *Attacher) release(ctx context.Context, attachment *Attachment) error {
+	_, err := a.env.Attachments.Update(ctx, attachment, func(attachment *Attachment) { kube.RemoveFinalizer(attachment, Finalizer) })
+	return err
+}

@@ -1,0 +1,81 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// The keys by which a controller tells a node about a volume. Orchestrators store them.
+const (
+	// devicePathsKey is in the publish context, and holds a JSON array.
+	devicePathsKey = "devicePaths"
+
+	// These are in the volume context.
+	fsTypeKey       = "fsType"
+	hostPathKey     = "hostPath"
+	nfsServerKey    = "nfsServer"
+	nfsPathKey      = "nfsPath"
+	mountOptionsKey = "mountOptions"
+)
+
+// PublishContext returns what a node needs to find the device that Attach reported.
+func PublishContext(devicePaths []string) (map[string]string, error) {
+	if err := checkDevicePaths(devicePaths); err != nil {
+		return nil, fmt.Errorf("the plugin's answer cannot be used: %w", err)
+	}
+	text, err := json.Marshal(devicePaths)
+	return map[string]string{devicePathsKey: string(text)}, err
+}
+
+// DevicePaths is the reverse of [PublishContext].
+func DevicePaths(publishContext map[string]string) ([]string, error) {
+	var paths []string
+	if err := json.Unmarshal([]byte(publishContext[devicePathsKey]), &paths); err != nil {
+		return nil, fmt.Errorf("the publish context has no list %q; the volume has to be attached first", devicePathsKey)
+	}
+	return paths, checkDevicePaths(paths)
+}
+
+func checkDevicePaths(paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("it names no device")
+	}
+	for _, device := range paths {
+		if !strings.HasPrefix(path.Clean(device), "/dev/") {
+			return fmt.Errorf("the device %q is not under /dev", device)
+		}
+	}
+	return nil
+}
+
+// VolumeContext returns what a node needs to mount a volume that has no
+// PersistentVolume to describe it. It is false for a source that a node cannot mount.
+func VolumeContext(volume sdk.Volume) (map[string]string, bool) {
+	fields := map[string]string{}
+	switch source := volume.Source.(type) {
+	case sdk.Block:
+		if source.FSType != "" {
+			fields[fsTypeKey] = source.FSType
+		}
+	case sdk.HostPath:
+		fields[hostPathKey] = source.Path
+	case sdk.NFS:
+		fields[nfsServerKey], fields[nfsPathKey] = source.Server, source.Path
+	default:
+		return nil, false
+	}
+	if len(volume.MountOptions) > 0 {
+		fields[mountOptionsKey] = strings.Join(volume.MountOptions, ",")
+	}
+	return fields, true
+}
+
+// IsDirectory reports whether the volume context is that of a host directory or an NFS export.
+func IsDirectory(volumeContext map[string]string) bool {
+	return volumeContext[hostPathKey] != "" || volumeContext[nfsServerKey] != ""
+}

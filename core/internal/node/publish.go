@@ -1,0 +1,122 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// NodePublishVolume binds the staged file system, or the raw device, to one workload's path.
+func (s *Service) NodePublishVolume(ctx context.Context, req *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+	end, err := s.begin(req.GetVolumeId(), "target_path", req.GetTargetPath())
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	if err := CheckCapability(req.GetVolumeCapability()); err != nil {
+		return nil, err
+	}
+	options := mountOptions(req.GetVolumeCapability(), req.GetVolumeContext())
+	if req.GetReadonly() {
+		options = append(options, "ro")
+	}
+	publish := s.publishFileSystem
+	if req.GetVolumeCapability().GetBlock() != nil {
+		publish = s.publishDevice
+	}
+	if err := publish(ctx, req, bindOptions(options)); err != nil {
+		return nil, failed(err)
+	}
+	return &csi.NodePublishVolumeResponse{}, nil
+}
+
+func (s *Service) publishFileSystem(_ context.Context, req *csi.NodePublishVolumeRequest, options []string) error {
+	staging, target := req.GetStagingTargetPath(), req.GetTargetPath()
+	if staging == "" {
+		return Missing("staging_target_path")
+	}
+	staged, err := mountAt(staging)
+	if err != nil {
+		return err
+	}
+	if staged == nil { // the workload would write to the node's own disk
+		return status.Errorf(codes.FailedPrecondition, "nothing is mounted at %s; the volume has to be staged first", staging)
+	}
+	if mountedReadOnly(staged) {
+		options = append(options, "ro")
+	}
+	there, err := mountAt(target)
+	switch {
+	case err != nil:
+		return err
+	case there == nil:
+		if err := os.MkdirAll(target, 0o750); err != nil {
+			return err
+		}
+		return s.bind(staging, target, options)
+	case there.Major != staged.Major || there.Minor != staged.Minor || there.Root != staged.Root:
+		return status.Errorf(codes.AlreadyExists, "%s is mounted from %s, which is not this volume", target, there.Source)
+	case mountedReadOnly(there) != slices.Contains(options, "ro"):
+		return status.Errorf(codes.AlreadyExists, "%s is already mounted with the options %s; unpublish it first", target, there.Options)
+	}
+	return nil
+}
+
+func (s *Service) publishDevice(ctx context.Context, req *csi.NodePublishVolumeRequest, options []string) error {
+	target := req.GetTargetPath()
+	device, err := findDevice(ctx, req.GetPublishContext())
+	if err != nil {
+		return err
+	}
+	switch there, err := mountAt(target); {
+	case err != nil:
+		return err
+	case there != nil && deviceNumber(target) != deviceNumber(device):
+		return status.Errorf(codes.AlreadyExists, "%s is already something other than %s", target, device)
+	case there != nil:
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o750); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(target, os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return s.bind(device, target, options)
+}
+
+// bind takes two steps, and must not leave a mount that lacks its options.
+func (s *Service) bind(source, target string, options []string) error {
+	if err := s.mounter.Mount(source, target, "", options); err != nil {
+		return errors.Join(err, s.unmount(target))
+	}
+	return nil
+}
+
+// NodeUnpublishVolume unmounts the workload's path, and removes it if it is empty.
+func (s *Service) NodeUnpublishVolume(_ context.Context, req *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+	target := req.GetTargetPath()
+	end, err := s.begin(req.GetVolumeId(), "target_path", target)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	if err = s.unmount(target); err == nil {
+		err = os.Remove(target)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, failed(err)
+	}
+	return &csi.NodeUnpublishVolumeResponse{}, nil
+}
