@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -74,10 +73,9 @@ func (s *server) serveTerm(ctx context.Context, api kubernetes.Interface, identi
 	campaign, depose := context.WithCancel(context.WithoutCancel(ctx))
 	defer depose()
 	elected := make(chan context.Context, 1)
-	var leading atomic.Bool
 	// ReleaseOnCancel is no use: it would try to release a lost Lease before telling us to stop.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          lock,
+		Lock:          &watchedLock{Interface: lock, taken: depose},
 		LeaseDuration: s.LeaseDuration,
 		RenewDeadline: s.LeaseDuration * 2 / 3,
 		RetryPeriod:   s.LeaseDuration / 10,
@@ -86,9 +84,6 @@ func (s *server) serveTerm(ctx context.Context, api kubernetes.Interface, identi
 			OnStoppedLeading: func() {},
 			OnNewLeader: func(holder string) {
 				if holder != "" && holder != lock.Identity() {
-					if leading.Load() {
-						depose() // at once, instead of when the renewals have timed out
-					}
 					s.Log.Info("standing by", "leader", holder)
 					s.ready.Store(true)
 				}
@@ -107,7 +102,6 @@ func (s *server) serveTerm(ctx context.Context, api kubernetes.Interface, identi
 	select {
 	case <-ctx.Done():
 	case term := <-elected:
-		leading.Store(true)
 		err = s.lead(ctx, term, api, identity, func() error {
 			s.Log.Info("ready", "installation", identity.Installation, "leader", lock.Identity())
 			return nil
@@ -122,6 +116,35 @@ func (s *server) serveTerm(ctx context.Context, api kubernetes.Interface, identi
 	if ctx.Err() != nil {
 		s.release(context.WithoutCancel(ctx), lock)
 	}
+	return err
+}
+
+// watchedLock tells as soon as a Lease that we held is seen in other hands. The
+// elector itself would go on leading until its renewals had timed out.
+type watchedLock struct {
+	resourcelock.Interface
+	taken func()
+	held  bool
+}
+
+func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	lease, raw, err := l.Interface.Get(ctx)
+	if err == nil && l.held && lease.HolderIdentity != l.Identity() {
+		l.taken()
+	}
+	return lease, raw, err
+}
+
+func (l *watchedLock) Create(ctx context.Context, lease resourcelock.LeaderElectionRecord) error {
+	return l.wrote(l.Interface.Create(ctx, lease))
+}
+
+func (l *watchedLock) Update(ctx context.Context, lease resourcelock.LeaderElectionRecord) error {
+	return l.wrote(l.Interface.Update(ctx, lease))
+}
+
+func (l *watchedLock) wrote(err error) error {
+	l.held = l.held || err == nil
 	return err
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/chandler-storage/chandler/core/internal/backend"
@@ -28,10 +26,7 @@ func (s *server) load(ctx context.Context) (*config.Config, error) {
 }
 
 // keepReloading takes up each change to the files, and SIGHUP, until ctx ends.
-func (s *server) keepReloading(ctx context.Context, first *config.Config) {
-	hangUp := make(chan os.Signal, 1)
-	signal.Notify(hangUp, syscall.SIGHUP)
-	defer signal.Stop(hangUp)
+func (s *server) keepReloading(ctx context.Context, first *config.Config, hangUp <-chan os.Signal) {
 	changed := first.Changed
 	for {
 		select {

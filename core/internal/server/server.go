@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -57,6 +60,9 @@ type server struct {
 // Run serves until ctx ends, and then stops in good order.
 func Run(ctx context.Context, opts Options) error {
 	s := &server{Options: opts, metrics: metrics.New()}
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP) // first of all, since by default it ends the process
+	defer signal.Stop(hangUp)
 	var err error
 	if s.config, err = s.load(ctx); err != nil {
 		return err
@@ -73,7 +79,7 @@ func Run(ctx context.Context, opts Options) error {
 	var reloading sync.WaitGroup
 	defer reloading.Wait()
 	defer cancel()
-	reloading.Go(func() { s.keepReloading(ctx, first) })
+	reloading.Go(func() { s.keepReloading(ctx, first, hangUp) })
 
 	if opts.Cluster == nil {
 		err = s.runStandalone(ctx, first)
