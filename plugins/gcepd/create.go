@@ -1,0 +1,144 @@
+package gcepd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
+	"strconv"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/chandler-storage/chandler/plugins/internal/clouddisk"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+func (c *cloud) Plan(parameters sdk.Parameters) (clouddisk.Plan, error) {
+	var p Parameters
+	err := parameters.Decode(&p)
+	plan := clouddisk.Plan{
+		Parameters: p.Parameters,
+		Regional:   p.regional(),
+		Make:       func(ctx context.Context, order clouddisk.Order) (string, error) { return c.create(ctx, p, order) },
+	}
+	if len(p.Zones) == 0 {
+		for _, pool := range p.StoragePools {
+			plan.Zones = append(plan.Zones, parse(pool, "storagePools").zone)
+		}
+	}
+	if p.forceAttach() {
+		plan.ForNodeDriver = map[string]string{"force-attach": "true"}
+	}
+	return plan, err
+}
+
+// diskName is the volume's own name, unless that starts with a digit.
+func diskName(volume string) string {
+	if resourceName.MatchString(volume) {
+		return volume
+	}
+	return sdk.NameRule{Max: 63, Punctuation: "-"}.Fit("pv-" + volume)
+}
+
+// create relies on the name for idempotency: a zone has one disk of each name.
+func (c *cloud) create(ctx context.Context, p Parameters, order clouddisk.Order) (_ string, err error) {
+	at := resource{project: c.project, zone: order.Zones[0], name: diskName(order.Name)}
+	if p.regional() {
+		at.zone, at.region = "", clouddisk.RegionOf(at.zone)
+	}
+	least, err := c.leastSize(ctx, at.named(p.diskType()))
+	if err != nil {
+		return "", err
+	}
+	order.GiB = max(order.GiB, least)
+	disk := describe(at, p, order)
+	if p.regional() {
+		err = c.finish(ctx, at)(c.regionDisks.Insert(ctx, &computepb.InsertRegionDiskRequest{Project: at.project, Region: at.region, DiskResource: disk}))
+	} else {
+		err = c.finish(ctx, at)(c.disks.Insert(ctx, &computepb.InsertDiskRequest{Project: at.project, Zone: at.zone, DiskResource: disk}))
+	}
+	if errors.Is(err, errExists) {
+		err = c.checkNamesake(ctx, at, order)
+	}
+	return at.path("disks"), missingIsInvalid(err)
+}
+
+// checkNamesake accepts the disk that has the name only if an earlier request of ours made it.
+func (c *cloud) checkNamesake(ctx context.Context, at resource, order clouddisk.Order) error {
+	disk, err := c.get(ctx, at.path("disks"))
+	switch stamp := sdk.StampOf(disk.Tags); {
+	case err != nil:
+		return sdk.Errorf(sdk.Unavailable, "reading the disk that has the name %s: %w", at.name, err)
+	case stamp.Installation != order.Installation || stamp.Name != order.Name || disk.Copy:
+		return sdk.Errorf(sdk.Invalid, "disk %s exists, and this installation did not make it; import or delete it", disk.ID)
+	case disk.State == clouddisk.Deleting:
+		return sdk.Errorf(sdk.Throttled, "an earlier disk %s is still being deleted", disk.ID)
+	}
+	return nil
+}
+
+func describe(at resource, p Parameters, order clouddisk.Order) *computepb.Disk {
+	// Labels cannot hold these keys, so Google's tools look for them in the description.
+	description, _ := json.Marshal(map[string]string{ // strings always marshal
+		"kubernetes.io/created-for/pv/name":       order.Name,
+		"kubernetes.io/created-for/pvc/name":      order.Claim.Name,
+		"kubernetes.io/created-for/pvc/namespace": order.Claim.Namespace,
+	})
+	disk := &computepb.Disk{
+		Name:                      &at.name,
+		Description:               new(string(description)),
+		Type:                      new(at.named(p.diskType()).path("diskTypes")),
+		SizeGb:                    &order.GiB,
+		Labels:                    maps.Clone(order.Tags),
+		ProvisionedIops:           clouddisk.Optional(int64(p.IOPS)),
+		ProvisionedThroughput:     clouddisk.Optional(int64((p.Throughput + sdk.MiB - 1) / sdk.MiB)),
+		EnableConfidentialCompute: clouddisk.Optional(p.Confidential),
+		StoragePool:               clouddisk.Optional(p.poolIn(at.zone)),
+		AccessMode:                clouddisk.Optional(p.AccessMode),
+	}
+	maps.Copy(disk.Labels, p.Labels)
+	if p.KMSKey != "" {
+		disk.DiskEncryptionKey = &computepb.CustomerEncryptionKey{KmsKeyName: &p.KMSKey}
+	}
+	if len(p.ResourceTags) > 0 {
+		disk.Params = &computepb.DiskParams{ResourceManagerTags: map[string]string{}}
+		for _, tag := range p.ResourceTags {
+			parts := resourceTag.FindStringSubmatch(tag)
+			disk.Params.ResourceManagerTags[parts[1]] = parts[2]
+		}
+	}
+	if p.regional() {
+		for _, zone := range order.Zones {
+			disk.ReplicaZones = append(disk.ReplicaZones, "projects/"+at.project+"/zones/"+zone)
+		}
+	}
+	return disk
+}
+
+var sizeRange = regexp.MustCompile(`^(\d{1,9})\s*([GT])i?B`)
+
+// leastSize reads a type's minimum from text such as "10GB-65536GB". Without it, the API judges.
+func (c *cloud) leastSize(ctx context.Context, of resource) (int64, error) {
+	return c.leastGiB.Get(of, func() (_ int64, err error) {
+		var found *computepb.DiskType
+		if of.zone == "" {
+			found, err = c.regionDiskTypes.Get(ctx, &computepb.GetRegionDiskTypeRequest{Project: of.project, Region: of.region, DiskType: of.name}, once)
+		} else {
+			found, err = c.diskTypes.Get(ctx, &computepb.GetDiskTypeRequest{Project: of.project, Zone: of.zone, DiskType: of.name}, once)
+		}
+		match := sizeRange.FindStringSubmatch(found.GetValidDiskSize())
+		if match == nil {
+			return 0, missingIsInvalid(classify(err))
+		}
+		least, err := strconv.ParseInt(match[1], 10, 64)
+		if match[2] == "T" {
+			least *= 1024
+		}
+		return least, err
+	})
+}
+
+func (c *cloud) Fault(context.Context, clouddisk.Disk) string {
+	return "`gcloud compute operations list` shows why"
+}

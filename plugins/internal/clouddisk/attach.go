@@ -1,0 +1,140 @@
+package clouddisk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+func attaching(id string) subject { return subject{"attach", id} }
+
+func (disk Disk) attachment(machine string) (Attachment, bool) {
+	if i := slices.IndexFunc(disk.Attachments, func(a Attachment) bool { return a.Machine == machine }); i >= 0 {
+		return disk.Attachments[i], true
+	}
+	return Attachment{}, false
+}
+
+// Attach implements [sdk.Attacher].
+func (d *Driver) Attach(ctx context.Context, req sdk.AttachRequest) (sdk.AttachResponse, error) {
+	machine, _, err := d.cloud.MachineOf(req.Node)
+	if err != nil {
+		return sdk.AttachResponse{}, err
+	}
+	id, err := d.idOf(ctx, req.Volume)
+	if err != nil {
+		return sdk.AttachResponse{}, err
+	}
+	var disk Disk
+	err = d.converge(ctx, attaching(id), func(ctx context.Context, c *change) (_ bool, err error) {
+		if disk, err = d.owned(ctx, id, req.Volume); err != nil {
+			return false, err
+		}
+		switch here, ok := disk.attachment(machine); {
+		case ok:
+			return !here.Attaching && !here.Detaching, nil
+		case len(disk.Attachments) > 0:
+			return false, sdk.Errorf(sdk.InUse, "disk %s is attached to %s; detach it there first", id, disk.Attachments[0].Machine)
+		case disk.State == Busy || disk.State == Creating:
+			return false, nil
+		}
+		return false, c.push(ctx, func(ctx context.Context) error {
+			return d.plugIn(ctx, disk, Slot{Machine: machine, ReadOnly: req.ReadOnly})
+		})
+	})
+	if errors.Is(err, errNoEffect) {
+		err = fmt.Errorf("attaching disk %s to %s was accepted and then failed; the cloud's log for that machine says why", id, machine)
+	}
+	if err != nil {
+		return sdk.AttachResponse{}, err
+	}
+	paths, err := d.devicePaths(ctx, disk, machine)
+	return sdk.AttachResponse{DevicePaths: paths}, err
+}
+
+// devicePaths gives a device's plain name only where nothing else identifies it.
+// Elsewhere that name is at best a link, which can outlive its disk.
+func (d *Driver) devicePaths(ctx context.Context, disk Disk, id string) ([]string, error) {
+	paths := d.cloud.DevicePaths(disk)
+	here, _ := disk.attachment(id)
+	if here.Device == "" {
+		return paths, nil
+	}
+	machine, err := ask(ctx, d, func(ctx context.Context) (Machine, error) { return d.cloud.Machine(ctx, id) })
+	if machine.KeepsDeviceNames {
+		paths = append(paths, here.Device)
+	}
+	return paths, err
+}
+
+// plugIn finds the disk a slot, and moves on from names that someone else has just taken.
+func (d *Driver) plugIn(ctx context.Context, disk Disk, slot Slot) error {
+	machine, err := d.cloud.Machine(ctx, slot.Machine)
+	if err != nil {
+		return err
+	}
+	if _, has := machine.Disks[disk.ID]; has {
+		return nil // the disk's own listing trails
+	}
+	for {
+		if slot.Device, err = d.slots.take(slot.Machine, machine, disk.ID); err != nil {
+			return err
+		}
+		err = d.cloud.Attach(ctx, disk, slot)
+		if errors.Is(err, ErrDeviceTaken) {
+			machine.Devices = slices.DeleteFunc(slices.Clone(machine.Devices), func(name string) bool { return name == slot.Device })
+			continue
+		}
+		kind := sdk.KindOf(err)
+		d.slots.finish(disk.ID, kind == sdk.Unknown || kind == sdk.Unavailable)
+		return err
+	}
+}
+
+// Detach implements [sdk.Attacher].
+func (d *Driver) Detach(ctx context.Context, req sdk.DetachRequest) (done sdk.DetachResponse, _ error) {
+	machine, _, nodeErr := d.cloud.MachineOf(req.Node)
+	if nodeErr != nil {
+		return done, nil // Attach refuses such a node
+	}
+	id, err := d.idOf(ctx, req.Volume)
+	if err != nil {
+		return done, unlessGone(err)
+	}
+	var wasAttached bool
+	err = d.converge(ctx, subject{"detach", id}, func(ctx context.Context, c *change) (bool, error) {
+		noneOnItsWay := d.sent.settled(attaching(id))
+		disk, err := d.owned(ctx, id, req.Volume)
+		if err != nil {
+			return true, unlessGone(err)
+		}
+		here, attached := disk.attachment(machine)
+		if !attached && disk.State != Busy {
+			return wasAttached || noneOnItsWay, nil
+		}
+		// A disk's record can outlive the machine, and can trail an attachment that has begun.
+		has, err := d.cloud.Machine(ctx, machine)
+		if err != nil {
+			return true, unlessGone(err)
+		}
+		if _, listed := has.Disks[id]; !attached {
+			return !listed && (wasAttached || noneOnItsWay), nil
+		}
+		// An attachment that is stuck halfway is undone like any other.
+		if wasAttached = true; here.Detaching || here.Attaching && !noneOnItsWay {
+			return false, nil
+		}
+		return false, c.push(ctx, func(ctx context.Context) error { return unlessGone(d.cloud.Detach(ctx, disk, machine)) })
+	})
+	switch {
+	case errors.Is(err, errNoEffect):
+		return done, fmt.Errorf("disk %s is still attached to %s; unmount it there, or stop that machine", id, machine)
+	case err == nil && wasAttached:
+		d.slots.finish(id, false)
+		d.sent.note(attaching(id), entry{})
+	}
+	return done, err
+}

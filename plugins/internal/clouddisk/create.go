@@ -1,0 +1,144 @@
+package clouddisk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Create implements [sdk.Creater].
+func (d *Driver) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
+	plan, err := d.cloud.Plan(req.Parameters)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	order, err := d.orderFor(ctx, req, plan)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	job := &creation{Driver: d, plan: plan, order: order}
+	if err := d.converge(ctx, creating(req.Name), job.look); errors.Is(err, errNoEffect) {
+		return sdk.Volume{}, fmt.Errorf("disk %s was accepted, and is not there: %s", job.madeID, d.cloud.Fault(ctx, Disk{}))
+	} else if err != nil {
+		return sdk.Volume{}, err
+	}
+	volume := d.volumeOf(job.ready)
+	if source, ok := volume.Source.(sdk.CSI); ok {
+		source.Attributes = plan.ForNodeDriver
+		if req.RawBlock {
+			source.FSType = ""
+		}
+		volume.Source = source
+	}
+	return volume, nil
+}
+
+func creating(name string) subject { return subject{"create", name} }
+
+func (d *Driver) orderFor(ctx context.Context, req sdk.CreateRequest, plan Plan) (order Order, err error) {
+	fsType := cmp.Or(plan.FSType, d.settings.FSType)
+	if d.nodeDriver == "" {
+		needs := slices.Sorted(maps.Keys(plan.ForNodeDriver))
+		if fsType != "ext4" && fsType != "xfs" && !req.RawBlock {
+			needs = append(needs, "file system "+fsType)
+		}
+		if len(needs) > 0 {
+			return order, sdk.Errorf(sdk.Invalid, "only %s can honour %s; set node_driver on the backend, or change the class", d.traits.Driver, strings.Join(needs, ", "))
+		}
+	}
+	order.Stamp = sdk.Stamp{Installation: d.installation, Name: req.Name, Claim: req.Claim}
+	if order.Tags = order.Stamp.Tags(d.traits.TagValues); !req.RawBlock {
+		order.Tags[tagFSType] = fsType
+	}
+	if order.GiB, err = gibOf(req.Size); err != nil {
+		return order, err
+	}
+	order.Zones, err = d.place(ctx, req, plan)
+	return order, err
+}
+
+// creation is one call of Create.
+type creation struct {
+	*Driver
+	plan  Plan
+	order Order
+	// madeID is the disk that the cloud said it is making.
+	madeID string
+	ready  Disk
+}
+
+// look goes by the stamp even once the ID is known, so that it sees a second
+// disk that a lost request made.
+func (j *creation) look(ctx context.Context, c *change) (done bool, _ error) {
+	disks, err := j.byName.Get(ctx, j.order.Name)
+	if err != nil {
+		return false, err
+	}
+	keep, surplus := choose(disks)
+	for _, disk := range surplus {
+		if err := j.discard(ctx, disk, keep == nil); err != nil {
+			return false, err
+		}
+	}
+	switch {
+	case keep != nil:
+		j.ready = *keep
+		return keep.State != Creating, nil
+	case !c.settled && !j.traits.Idempotent:
+		return false, nil // an earlier request may be on its way
+	}
+	return false, c.push(ctx, func(ctx context.Context) error { return j.send(ctx, c) })
+}
+
+// discard removes a failed or second disk. If it was the one hope of this call, that ends the call.
+func (j *creation) discard(ctx context.Context, disk Disk, noOther bool) error {
+	var verdict error
+	if noOther && disk.ID == j.madeID {
+		verdict = sdk.Errorf(sdk.Exhausted, "disk %s ended in state %q and was removed: %s", disk.ID, disk.Status, j.cloud.Fault(ctx, disk))
+	}
+	if err := j.destroy(ctx, disk.ID, sdk.Ref{Name: j.order.Name}); err != nil {
+		return Inconclusive(fmt.Errorf("removing disk %s, which is failed or a duplicate: %w", disk.ID, err))
+	}
+	return verdict
+}
+
+// send walks the tokens in order, so that a new process arrives at the same one.
+func (j *creation) send(ctx context.Context, c *change) (err error) {
+	for {
+		known := j.sent.get(c.subject)
+		j.order.Spent = known.spent
+		if j.madeID, err = j.plan.Make(ctx, j.order); !errors.Is(err, ErrSpent) {
+			return err
+		}
+		// A live disk that was asked for in other words gives the same answer.
+		if !c.settled {
+			return errTooEarly
+		}
+		known.spent++
+		j.sent.note(c.subject, known)
+	}
+}
+
+// choose picks the disk for a name the same way in every process: one that is in
+// use, else the oldest. What some machine has attached is never surplus.
+func choose(disks []Disk) (keep *Disk, surplus []Disk) {
+	disks = slices.SortedFunc(slices.Values(disks), func(a, b Disk) int {
+		return cmp.Or(cmp.Compare(len(b.Attachments), len(a.Attachments)), a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+	})
+	for _, disk := range disks {
+		switch inUse := len(disk.Attachments) > 0; {
+		case disk.State == Deleting:
+		case keep == nil && (inUse || disk.State != Failed):
+			keep = &disk
+		case !inUse:
+			surplus = append(surplus, disk)
+		}
+	}
+	return keep, surplus
+}

@@ -1,0 +1,75 @@
+package clouddisk
+
+import (
+	"context"
+	"errors"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+func (d *Driver) entryOf(disk Disk) sdk.Entry {
+	stamp := d.stampOf(disk)
+	return sdk.Entry{
+		Volume: d.volumeOf(disk), Name: stamp.Name, Installation: stamp.Installation, Claim: stamp.Claim,
+		Created: disk.Created, Attached: len(disk.Attachments) > 0,
+	}
+}
+
+// List implements [sdk.Lister].
+func (d *Driver) List(ctx context.Context, req sdk.ListRequest) (page sdk.ListResponse, _ error) {
+	disks, err := ask(ctx, d, func(ctx context.Context) (disks []Disk, err error) {
+		disks, page.NextPageToken, err = d.cloud.Page(ctx, req.PageToken)
+		return disks, err
+	})
+	for _, disk := range disks {
+		if entry := d.entryOf(disk); entry.Installation != "" && disk.State != Deleting {
+			page.Entries = append(page.Entries, entry)
+		}
+	}
+	return page, Inconclusive(err)
+}
+
+// Find implements [sdk.Finder].
+func (d *Driver) Find(ctx context.Context, req sdk.FindRequest) (sdk.Entry, error) {
+	if _, ours := d.asOurs(req.Source); req.Source != nil && !ours {
+		return sdk.Entry{}, sdk.Errorf(sdk.NotFound, "the volume is not one of %s", d.traits.Driver)
+	}
+	id, err := d.idOf(ctx, sdk.Ref{ID: req.ID, Static: req.Source})
+	if errors.Is(err, ErrElsewhere) {
+		return sdk.Entry{}, &sdk.Error{Kind: sdk.NotFound, Err: err}
+	} else if err != nil {
+		return sdk.Entry{}, err
+	}
+	disk, err := ask(ctx, d, func(ctx context.Context) (Disk, error) { return d.existing(ctx, id) })
+	return d.entryOf(disk), err
+}
+
+// Adopt implements [sdk.Adopter].
+func (d *Driver) Adopt(ctx context.Context, req sdk.AdoptRequest) (sdk.Volume, error) {
+	id, err := d.idOf(ctx, sdk.Ref{ID: req.ID})
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	// An empty value blanks what the earlier stamp had, in the same request.
+	tags := sdk.Stamp{Installation: d.installation, Name: req.Name, Claim: req.Claim}.Tags(d.traits.TagValues)
+	for _, key := range []string{sdk.TagNamespace, sdk.TagClaim, sdk.TagClaimUID} {
+		if _, ok := tags[key]; !ok {
+			tags[key] = ""
+		}
+	}
+	tags[tagAdopted] = d.traits.TagValues.Fit(id)
+
+	var disk Disk
+	err = d.converge(ctx, subject{"tag", id}, func(ctx context.Context, c *change) (_ bool, err error) {
+		if disk, err = d.existing(ctx, id); err != nil {
+			return false, err
+		}
+		for key, value := range tags {
+			if disk.Tags[key] != value {
+				return false, c.push(ctx, func(ctx context.Context) error { return d.cloud.Tag(ctx, disk, tags) })
+			}
+		}
+		return true, nil
+	})
+	return d.volumeOf(disk), err
+}

@@ -1,0 +1,70 @@
+package clouddisk
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// slots holds places on machines for attachments that the cloud does not show yet.
+type slots struct {
+	lag   time.Duration
+	limit int
+
+	mu   sync.Mutex
+	held map[string]hold // by disk
+}
+
+type hold struct {
+	machine, device string
+	// sent is zero while the request is in flight.
+	sent time.Time
+}
+
+// take holds a place for the disk, and returns its device name if the cloud wants one.
+func (s *slots) take(id string, machine Machine, disk string) (device string, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.held, func(other string, h hold) bool {
+		return other == disk || !h.sent.IsZero() && time.Since(h.sent) > s.lag
+	})
+	used := map[string]string{}
+	for other, h := range s.held {
+		if h.machine == id {
+			used[other] = h.device
+		}
+	}
+	maps.Copy(used, machine.Disks)
+	if limit := min(cmp.Or(machine.Limit, s.limit), cmp.Or(s.limit, machine.Limit)); limit > 0 && len(used) >= limit {
+		return "", sdk.Errorf(sdk.Exhausted, "machine %s has %d disks, and takes at most %d; run the pod elsewhere", id, len(used), limit)
+	}
+	if machine.Devices != nil {
+		taken := slices.Collect(maps.Values(used))
+		free := slices.IndexFunc(machine.Devices, func(name string) bool { return !slices.Contains(taken, name) })
+		if free < 0 {
+			return "", sdk.Errorf(sdk.Exhausted, "machine %s has no device name left; run the pod elsewhere", id)
+		}
+		device = machine.Devices[free]
+	}
+	if s.held == nil {
+		s.held = map[string]hold{}
+	}
+	s.held[disk] = hold{machine: id, device: device}
+	return device, nil
+}
+
+// finish frees the disk's place: at once, or when the cloud would show it taken.
+func (s *slots) finish(disk string, mayBeTaken bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h, ok := s.held[disk]; ok && mayBeTaken {
+		h.sent = time.Now()
+		s.held[disk] = h
+	} else {
+		delete(s.held, disk)
+	}
+}
