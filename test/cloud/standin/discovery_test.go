@@ -1,0 +1,26 @@
+package standin
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestDiscoveryCheckRefusesWhatGoogleDoesNotDescribe(t *testing.T) {
+	d, err := loadDiscovery()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for body, want := range map[string]string{
+		`{"name": "data", "sizeGb": "10", "labels": {"a": "b"}}`: "",
+		`{"sizeGiB": "10"}`:        "no field Disk.sizeGiB",
+		`{"sizeGb": 10}`:           "Disk.sizeGb cannot be",
+		`{"name": "Data"}`:         "Disk.name cannot be",
+		`{"accessMode": "SHARED"}`: "Disk.accessMode cannot be",
+		`{"status": "READY"}`:      "output only",
+	} {
+		err := d.checkJSON(d.Resources["disks"].Methods["insert"].Request, []byte(body), true)
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", body, err, want)
+		}
+	}
+}
