@@ -1,4 +1,4 @@
-{{- if not (trim .Values.config) }}
+{{- if not (trim (print .Values.config .Values.node.config)) }}
 {{- fail "config is empty; give chandler's configuration with --set-file config=chandler.hcl" }}
 {{- end -}}
 # A Secret, since people do write passwords into it, and chandler may change ConfigMaps here.
@@ -10,3 +10,6 @@ metadata:
   labels: {{- include "chandler.labels" . | nindent 4 }}
 data:
   chandler.hcl: {{ .Values.config | b64enc | quote }}
+  {{- with .Values.node.config }}
+  per-node.hcl: {{ b64enc . | quote }}
+  {{- end }}

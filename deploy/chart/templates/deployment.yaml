@@ -37,7 +37,7 @@ spec:
           args:
             - serve
             - --in-cluster
-            - --config=/etc/chandler/chandler.hcl
+            - --config=/etc/chandler
             - --metrics-listen=:{{ .Values.metrics.port }}
             - --lease-duration={{ .Values.leaseDuration }}
             - --log-level={{ .Values.log.level }}
