@@ -18,7 +18,7 @@ import (
 )
 
 // patience is generous, since only a failing test waits it out.
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 // Eventually polls until done, and fails the test if that takes minutes.
 func Eventually(t testing.TB, what string, done func() bool) {

@@ -94,12 +94,16 @@ func (c *Controller) sync(ctx context.Context, key string) (time.Duration, error
 
 func (c *Controller) resize(ctx context.Context, f Facts) (time.Duration, error) {
 	claim := f.Claim
+	var err error
 	// Another try at a size that was refused is no news.
 	if progress(claim) != corev1.PersistentVolumeClaimControllerResizeInfeasible || kube.Bytes(claim.Status.AllocatedResources) != kube.Requested(claim) {
-		var err error
 		if claim, err = c.report(ctx, claim, corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimResizing, ""); err != nil {
 			return 0, err
 		}
+	}
+	// Growth cannot be undone, and the owner may just have lowered the request.
+	if live, err := c.env.Claims.Fresh(ctx, kube.Key(claim)); err != nil || live == nil || live.UID != claim.UID || kube.Requested(live) != kube.Requested(claim) {
+		return 0, err // the change queues the claim again
 	}
 	capacity, err := c.call(ctx, f, kube.Requested(claim))
 	if kind := sdk.KindOf(err); kind == sdk.Invalid || kind == sdk.Exhausted {

@@ -128,7 +128,7 @@ func (c *Controller) sync(ctx context.Context, name string) (time.Duration, erro
 		case Nothing:
 			return 0, nil
 		case Wait:
-			return f.Intent.SettlesAt.Sub(f.Now), nil
+			return step.Until.Sub(f.Now), nil
 		case Refuse:
 			c.failed(f.Claim, errors.New(step.Message))
 			return 0, nil
@@ -205,7 +205,7 @@ func (c *Controller) perform(ctx context.Context, step Step, f Facts, stored *co
 		a.intent.Stage, a.intent.SettlesAt = record.Recorded, time.Now().Add(settle)
 		return a.save(ctx)
 	case Abandon:
-		a.intent.Stage = record.Abandoned
+		a.intent.Stage, a.intent.AbandonedAt = record.Abandoned, time.Now()
 		return a.save(ctx)
 	case DeleteOnce, DeleteAgain:
 		if err := a.deleteByName(ctx); err != nil {

@@ -26,6 +26,10 @@ import (
 // intent is undone and the class's other backends get their turn.
 const refusalsToGiveUp = 3
 
+// recordingTime is the most that a record can still be on its way for: from a
+// request that timed out, or a leader that does not know yet that it is deposed.
+const recordingTime = 30 * time.Second
+
 // Facts is all that the next step for one claim depends on. Any pointer may be nil.
 type Facts struct {
 	Identity record.Identity
@@ -65,7 +69,7 @@ const (
 	Repeat
 	// Settle notes that a volume records the storage, and starts the settling time.
 	Settle
-	// Wait lets the settling time pass.
+	// Wait lets a call or a write that may be on its way land.
 	Wait
 	// Drop deletes the intent.
 	Drop
@@ -83,6 +87,12 @@ const (
 type Step struct {
 	Action  Action
 	Message string
+	// Until is the end of a Wait.
+	Until time.Time
+}
+
+func wait(until time.Time, why string) Step {
+	return Step{Action: Wait, Until: until, Message: why + " until " + until.UTC().Format(time.RFC3339)}
 }
 
 func step(action Action, format string, args ...any) Step {
@@ -162,7 +172,7 @@ func decideIntent(f Facts) Step {
 	case intent.Agent != f.Identity.Agent:
 		return Step{}
 	case intent.Stage == record.Recorded && f.Now.Before(intent.SettlesAt):
-		return step(Wait, "the volume is recorded; an earlier call may still land until %s", intent.SettlesAt.Format(time.RFC3339))
+		return wait(intent.SettlesAt, "the volume is recorded; an earlier call may still land")
 	case intent.Stage == record.Recorded:
 		return Step{Action: Drop}
 	case intent.RecordedBy(f.Volume):
@@ -187,10 +197,19 @@ func decideIntent(f Facts) Step {
 		return step(Hold, "backend %q may hold a volume %s that nobody wants, and its plugin cannot delete; remove it by hand, then run `chandler forget %[2]s`", intent.Backend, name)
 	case intent.Stage == record.Creating:
 		return Step{Action: Abandon}
-	case intent.SettlesAt.IsZero():
-		return step(DeleteOnce, "undoing an unfinished call to backend %q", intent.Backend)
-	case f.Now.Before(intent.SettlesAt):
-		return step(Wait, "undoing an unfinished call to backend %q, which may still land until %s", intent.Backend, intent.SettlesAt.Format(time.RFC3339))
 	}
-	return step(DeleteAgain, "undoing an unfinished call to backend %q", intent.Backend)
+	return decideUndo(f)
+}
+
+func decideUndo(f Facts) Step {
+	undoing := fmt.Sprintf("undoing an unfinished call to backend %q", f.Intent.Backend)
+	switch quiet := f.Intent.AbandonedAt.Add(min(f.Backend.Settle.Duration, recordingTime)); {
+	case f.Now.Before(quiet):
+		return wait(quiet, undoing+", whose volume may still be recorded")
+	case f.Intent.SettlesAt.IsZero():
+		return Step{Action: DeleteOnce, Message: undoing}
+	case f.Now.Before(f.Intent.SettlesAt):
+		return wait(f.Intent.SettlesAt, undoing+", which may still land")
+	}
+	return Step{Action: DeleteAgain, Message: undoing}
 }

@@ -60,9 +60,10 @@ type Intent struct {
 	// Repeats counts the calls after the first.
 	Repeats int `json:"repeats,omitempty"`
 	// Refusals counts the latest repeats that were refused, the first at RefusedAt.
-	Refusals  int       `json:"refusals,omitempty"`
-	RefusedAt time.Time `json:"refusedAt,omitzero"`
-	SettlesAt time.Time `json:"settlesAt,omitzero"`
+	Refusals    int       `json:"refusals,omitempty"`
+	RefusedAt   time.Time `json:"refusedAt,omitzero"`
+	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
+	SettlesAt   time.Time `json:"settlesAt,omitzero"`
 }
 
 // Claim identifies the claim that a volume is for.
@@ -149,6 +150,7 @@ func (id Identity) NewIntent(intent *Intent) *corev1.ConfigMap {
 // Write puts the intent in the ConfigMap.
 func (i *Intent) Write(stored *corev1.ConfigMap) {
 	i.Format = intentFormat
+	kube.Annotate(stored, Agent, i.Agent) // where an admission policy can see it
 	stored.Data = map[string]string{intentField: encode(i)}
 }
 
@@ -161,8 +163,9 @@ func ReadIntent(stored *corev1.ConfigMap) (*Intent, error) {
 	switch {
 	case intent.Format > intentFormat:
 		return nil, fmt.Errorf("intent %s has format %d, and this release reads up to %d; upgrade chandler", stored.Name, intent.Format, intentFormat)
-	case VolumeName(intent.Claim.UID) != stored.Name || !slices.Contains([]Stage{Creating, Recorded, Abandoned}, intent.Stage):
-		return nil, fmt.Errorf("intent %s is damaged: its claim or stage has been edited", stored.Name)
+	case VolumeName(intent.Claim.UID) != stored.Name || !slices.Contains([]Stage{Creating, Recorded, Abandoned}, intent.Stage) ||
+		stored.Annotations[Agent] != intent.Agent:
+		return nil, fmt.Errorf("intent %s is damaged: its claim, stage or agent has been edited", stored.Name)
 	}
 	return intent, nil
 }

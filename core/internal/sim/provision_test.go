@@ -145,6 +145,14 @@ func TestProvisioning(t *testing.T) {
 		},
 		want: "",
 	}, {
+		name: "a record that lands just after the intent was abandoned keeps its storage",
+		given: func(s *scene) {
+			s.intent()
+			volume := s.a.Provisioned(s.a.Intent("c", "C", retain))
+			time.AfterFunc(5*time.Second, func() { s.Volumes.Put(volume) })
+		},
+		want: "pvc-C=Released:c/C a/pvc-C:c",
+	}, {
 		name: "an intent is undone when its claim was made again or bound elsewhere",
 		given: func(s *scene) {
 			s.intent()

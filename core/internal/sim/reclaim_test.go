@@ -141,7 +141,7 @@ func TestHolds(t *testing.T) {
 		given: func(s *scene) { s.released(del, noting(kube.ProvisionedBy, "other.storage")) }, want: untouched, quiet: true,
 	}, story{
 		name:  "a node's volume is left to its agent",
-		given: func(s *scene) { s.released(del, noting(record.Agent, "n1")) }, want: untouched, quiet: true,
+		given: func(s *scene) { s.node("n1", "z1"); s.released(del, noting(record.Agent, "n1")) }, want: untouched, quiet: true,
 	}, story{
 		name:  "a hold ends when its cause does",
 		given: func(s *scene) { s.released(del); s.a.Location = "elsewhere" },
