@@ -20,16 +20,17 @@ import (
 )
 
 func (c *cloud) Zones(ctx context.Context, _ string) (names []string, _ error) {
-	err := availabilityzones.List(c.cinder).EachPage(ctx, func(_ context.Context, page pagination.Page) (bool, error) {
-		zones, err := availabilityzones.ExtractAvailabilityZones(page)
-		for _, zone := range zones {
-			if zone.ZoneState.Available {
-				names = append(names, zone.ZoneName)
-			}
+	page, err := availabilityzones.List(c.cinder).AllPages(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	zones, err := availabilityzones.ExtractAvailabilityZones(page)
+	for _, zone := range zones {
+		if zone.ZoneState.Available {
+			names = append(names, zone.ZoneName)
 		}
-		return false, err
-	})
-	return names, classify(err)
+	}
+	return names, err
 }
 
 func (c *cloud) Plan(parameters sdk.Parameters) (clouddisk.Plan, error) {

@@ -265,15 +265,14 @@ func changes(r *http.Request) bool {
 	return r.Method != http.MethodGet && !bytes.HasPrefix(body, []byte("Action=Describe")) && !bytes.HasPrefix(body, []byte("Action=Get"))
 }
 
-// spoilNextChange gives the fault to the next request that changes something, and then calls after.
-func (a *account) spoilNextChange(fault faults.Fault, after func()) {
+// spoilNextChange gives the fault to the next request that changes something.
+func (a *account) spoilNextChange(fault faults.Fault) {
 	spoilt := false
 	a.proxy.Inject(func(r *http.Request) faults.Fault {
 		if spoilt || !changes(r) {
 			return faults.None
 		}
 		spoilt = true
-		after()
 		return fault
 	})
 }

@@ -1,0 +1,154 @@
+package cloud
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/test/cloud/faults"
+	"github.com/chandler-storage/chandler/test/cloud/standin"
+	"github.com/chandler-storage/chandler/test/harness"
+)
+
+// serve runs the real core and plugin, with the class "disks" on the backend "cloud".
+func (a *account) serve(t testing.TB, settings values, env ...string) *harness.Server {
+	t.Helper()
+	var body strings.Builder
+	for name, value := range settings {
+		text, err := json.Marshal(value)
+		must(t, err)
+		fmt.Fprintf(&body, "  %s = %s\n", name, text)
+	}
+	return harness.Start(t, harness.Options{Plugins: []string{a.name}, Env: env, Config: fmt.Sprintf(`
+backend %q "cloud" {
+%s}
+class "disks" {
+  binding = "immediate"
+  use "cloud" { zones = [%q, %q] }
+}
+`, a.name, &body, a.zones[0], a.zones[1])})
+}
+
+func claimMany(s *harness.Server, n int) {
+	for i := range n {
+		s.Create(harness.NewClaim(fmt.Sprint("data-", i), "disks", "1Gi"))
+	}
+	for i := range n {
+		s.Bound(fmt.Sprint("data-", i))
+	}
+}
+
+func releaseAll(s *harness.Server) {
+	for _, claim := range s.Claims() {
+		must(s.T, s.API.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(s.T.Context(), claim.Name, metav1.DeleteOptions{}))
+	}
+	harness.Eventually(s.T, "every volume to go", func() bool { return len(s.Volumes()) == 0 })
+}
+
+// checkLifecycle takes a claim to Bound, grows it, and takes it back to nothing.
+func checkLifecycle(t *testing.T, a *account, s *harness.Server) {
+	s.Create(harness.NewClaim("data", "disks", "10500Mi"))
+	volume := s.Bound("data")
+	a.wantDisks(1)
+	zone := volume.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0]
+	if size := volume.Spec.Capacity.Storage().String(); size != "11Gi" || zone.Key != corev1.LabelTopologyZone || zone.Values[0] != a.zones[0] && zone.Values[0] != a.zones[1] {
+		t.Errorf("the volume holds %s, in %v", size, zone)
+	}
+	claim := s.Claim("data")
+	claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("12Gi")
+	harness.Must(s.API.CoreV1().PersistentVolumeClaims(s.Namespace).Update(t.Context(), claim, metav1.UpdateOptions{}))(t)
+	s.AwaitVolume(volume.Name, "12Gi", func(v *corev1.PersistentVolume) bool { return v.Spec.Capacity.Storage().String() == "12Gi" })
+	releaseAll(s)
+	a.wantDisks(0)
+}
+
+// checkStorm makes and deletes 100 volumes while a fifth of the calls go wrong.
+func checkStorm(t *testing.T, a *account, s *harness.Server) {
+	a.proxy.Inject(faults.Random(1, 0.2))
+	defer a.proxy.Inject(nil)
+	claimMany(s, 100)
+	a.wantDisks(100)
+	handles := map[string]bool{}
+	for _, volume := range s.Volumes() {
+		handles[volume.Spec.CSI.VolumeHandle] = true
+	}
+	if len(handles) != 100 {
+		t.Errorf("100 claims have %d different disks", len(handles))
+	}
+	releaseAll(s)
+	a.wantDisks(0)
+	for fault := faults.Throttle; fault <= faults.FailAfter; fault++ {
+		if a.proxy.Count(fault) == 0 {
+			t.Errorf("no call met fault %d", fault)
+		}
+	}
+}
+
+func TestThroughTheCore(t *testing.T) {
+	eachCloud(t, func(t *testing.T, a *account) {
+		a.Set(func(r *standin.Rules) { r.Work, r.Lag, r.PageSize = 20*time.Millisecond, 30*time.Millisecond, 40 })
+		settings := maps.Clone(a.settings)
+		settings["poll"], settings["lag"] = "10ms", "300ms"
+		s := a.serve(t, settings)
+		checkLifecycle(t, a, s)
+		checkStaticVolume(t, a, s)
+		checkStorm(t, a, s)
+		if made := a.Made(); made != 101 {
+			t.Errorf("%d disks were made along the way; want 101", made)
+		}
+	})
+}
+
+func checkStaticVolume(t *testing.T, a *account, s *harness.Server) {
+	a.Put(standin.Disk{ID: a.staticID, GiB: 1, Zones: a.zones[:1]})
+	claim := harness.NewClaim("legacy", "", "1Gi")
+	harness.Must(s.API.CoreV1().PersistentVolumes().Create(t.Context(), &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: "legacy", Annotations: map[string]string{"chandler.storage/backend": "cloud"}},
+		Spec: corev1.PersistentVolumeSpec{
+			Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
+			PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+			PersistentVolumeSource: map[string]corev1.PersistentVolumeSource{
+				"ebs":    {AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: a.inTreeID}},
+				"gcepd":  {GCEPersistentDisk: &corev1.GCEPersistentDiskVolumeSource{PDName: a.inTreeID}},
+				"cinder": {Cinder: &corev1.CinderPersistentVolumeSource{VolumeID: a.inTreeID}},
+			}[a.name],
+		},
+	}, metav1.CreateOptions{}))(t)
+	s.Create(claim)
+	s.Bound("legacy")
+	a.wantDisks(1)
+	releaseAll(s)
+	a.wantDisks(0)
+}
+
+// BenchmarkCalls counts API calls with 200 claims at once, at default settings,
+// on a cloud that takes two seconds for each change.
+func BenchmarkCalls(b *testing.B) {
+	const claims = 200
+	for name, start := range standIns {
+		b.Run(name, func(b *testing.B) {
+			a := start(b)
+			a.Set(func(r *standin.Rules) { r.Work = 2 * time.Second })
+			delete(a.settings, "poll")
+			delete(a.settings, "lag")
+			s := a.serve(b, a.settings)
+			var creating, deleting int
+			for b.Loop() {
+				before := a.proxy.Calls()
+				claimMany(s, claims)
+				between := a.proxy.Calls()
+				releaseAll(s)
+				creating, deleting = creating+between-before, deleting+a.proxy.Calls()-between
+			}
+			b.ReportMetric(float64(creating)/float64(claims*b.N), "calls/create")
+			b.ReportMetric(float64(deleting)/float64(claims*b.N), "calls/delete")
+		})
+	}
+}
