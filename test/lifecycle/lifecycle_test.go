@@ -117,3 +117,30 @@ func TestABackendThatIsDownHoldsUpOnlyItsOwnClaims(t *testing.T) {
 	}
 	s.Bound("waits")
 }
+
+func TestABackupTakenUnderLoadIsAWayBack(t *testing.T) {
+	s, root := start(t)
+	if result := s.Try(manyClaims(t, 100), "apply", "-f", "-"); result.Code != 0 {
+		t.Fatal(result.Stderr)
+	}
+	backup, store := filepath.Join(t.TempDir(), "backup.db"), filepath.Join(s.DataDir(), "chandler.db")
+	s.Run("backup", backup)
+	awaitAllBound(t, s, root, 100)
+	s.Stop()
+
+	damaged := []byte(strings.Repeat("not a store ", 4096))
+	if err := os.WriteFile(store, damaged, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	result := s.Try("", "serve", "-c", s.ConfigPath(), "--data-dir", s.DataDir())
+	if now, _ := os.ReadFile(store); result.Code != 1 || !strings.Contains(result.Stderr, "damaged") || string(now) != string(damaged) {
+		t.Fatalf("on a damaged store: %+v", result)
+	}
+
+	// Claims that were still pending in the backup find the directories made for them since.
+	if err := os.Rename(backup, store); err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+	awaitAllBound(t, s, root, 100)
+}

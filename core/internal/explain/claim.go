@@ -144,6 +144,11 @@ func (x *Explainer) provisioning(e *Explanation, f provision.Facts) {
 }
 
 func (x *Explainer) suggestClass(e *Explanation, class string) {
+	static := false
+	x.view.Volumes.Each(func(volume *kube.Volume) { static = static || kube.ClassOfVolume(volume) == class })
+	if static {
+		return // such a class needs no StorageClass
+	}
 	var names []string
 	for _, other := range x.view.Classes.All() {
 		names = append(names, other.Name)

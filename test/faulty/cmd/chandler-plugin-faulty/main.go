@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/chandler-storage/chandler/plugins/hostpath"
@@ -53,6 +54,10 @@ func (d *driver) has(fault string) bool {
 func (d *driver) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
 	if d.has("full") {
 		return sdk.Volume{}, sdk.Errorf(sdk.Exhausted, "the pool is full")
+	}
+	if d.has("indiscreet") {
+		fmt.Fprintln(os.Stderr, "logging in with", os.Getenv("PASSWORD"))
+		return sdk.Volume{}, fmt.Errorf("cannot log in with %s", os.Getenv("PASSWORD"))
 	}
 	volume, err := d.abilities.Create(ctx, req)
 	if d.has("mute") { // it acts, and never answers

@@ -1,0 +1,16 @@
+//go:build e2e
+
+package chaos_test
+
+import (
+	"testing"
+
+	"github.com/chandler-storage/chandler/test/harness"
+	"github.com/chandler-storage/chandler/test/lab"
+)
+
+func TestKillsBesideACluster(t *testing.T) {
+	cluster := lab.Start(t, lab.Options{ManagerFlags: []string{lab.Unthrottled}})
+	cluster.Kubectl(t, "create", "namespace", "chandler-system")
+	churnAndKill(t, harness.Options{Kubeconfig: cluster.Kubeconfig, Args: []string{"--lease-duration", "3s"}})
+}
