@@ -103,6 +103,10 @@ func (d *driver) Create(_ context.Context, req sdk.CreateRequest) (sdk.Volume, e
 	if !req.RawBlock {
 		req.Size = max(req.Size, leastSize[params.FSType])
 	}
+	// An empty image is one that an earlier call did not finish.
+	if info, err := os.Stat(d.store.image(req.Name)); err == nil && info.Size() > 0 && info.Size() < req.Size {
+		return sdk.Volume{}, sdk.Errorf(sdk.InUse, "disk %s exists, and holds only %d bytes; resize it, or choose another name", req.Name, info.Size())
+	}
 	capacity, err := d.grow(req.Name, req.Size, os.O_CREATE)
 	if sdk.KindOf(err) == sdk.Invalid && capacity == 0 {
 		// Invalid promises that nothing is left. If that fails, so does the promise.

@@ -146,10 +146,30 @@ func (d *decoder) class(block *hclsyntax.Block) {
 		use, b := d.use(title, child)
 		class.Uses, parameters = append(class.Uses, use), append(parameters, b)
 	}
+	if local := d.perNodeBackend(b, class.Uses); local != "" {
+		if class.WaitForConsumer = true; body.Binding == "immediate" {
+			b.blamef("binding", `backend %q is per_node, so a volume cannot be made before its pod has a node; write "wait_for_consumer", or leave it out`, local)
+		}
+	}
 	if first {
 		d.cfg.Classes = append(d.cfg.Classes, class)
 		d.parameters = append(d.parameters, parameters)
 	}
+}
+
+// perNodeBackend returns the name of a per-node backend among the uses, or "". It
+// refuses a mix: a claim is either the core's or an agent's, and cannot fall back between them.
+func (d *decoder) perNodeBackend(class *Block, uses []Use) string {
+	byKind := map[bool]string{}
+	for _, backend := range d.cfg.Backends {
+		if slices.ContainsFunc(uses, func(use Use) bool { return use.Backend == backend.Name }) {
+			byKind[backend.PerNode] = backend.Name
+		}
+	}
+	if len(byKind) > 1 {
+		class.blamef("", "backend %q is per_node and %q is not; give each kind a class of its own", byKind[true], byKind[false])
+	}
+	return byKind[true]
 }
 
 func (c classBody) check(b *Block) {

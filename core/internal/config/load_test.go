@@ -177,6 +177,8 @@ var mistakes = []struct{ text, want string }{
 	{strings.Repeat("#", maxFileSize+1), "larger than 1 MiB"},
 	{`class "c" {}`, "it has no backend"},
 	{"class \"Gold\" {\nuse \"a\" {}\n}\n" + inBackend(""), "the name must be"},
+	{inClass(`use "n" {}`) + perNode, `backend "n" is per_node and "a" is not`},
+	{"class \"c\" {\nbinding = \"immediate\"\nuse \"n\" {}\n}" + perNode, "before its pod has a node"},
 	{inClass(`use "b" {}`), `use "b": no backend has that name`},
 	{inClass(`max_size = "10GB"`), `did you mean "10Gi"?`},
 	{inClass(`max_size = 10Gi`), "needs double quotes, as in \"10Gi\" or \"5m\"\n    2 | max_size = 10Gi"},
@@ -187,6 +189,16 @@ var mistakes = []struct{ text, want string }{
 	{inClass(`namespaces = ["a["]`), "can match no namespace"},
 	{inClass("namespaces = [\"a\"]\nreclaim = \"recycle\""), "any claim can bind a recycled volume"},
 	{inClass("default = true") + "\nclass \"d\" {\ndefault = true\nuse \"a\" {}\n}", `class "c" is already the default`},
+}
+
+const perNode = "\nbackend \"hostpath\" \"n\" {\ncore { per_node = true }\n}"
+
+func TestAPerNodeClassWaitsForAConsumerUnasked(t *testing.T) {
+	workspace(t)
+	write(t, "c.hcl", "class \"c\" {\nuse \"n\" {}\n}"+perNode)
+	if class := load(t, "c.hcl").Classes[0]; !class.WaitForConsumer {
+		t.Errorf("got %+v", class)
+	}
 }
 
 func TestEachMistakeGetsOneClearProblem(t *testing.T) {

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/chandler-storage/chandler/core/internal/attach"
+	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/node"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
+	"github.com/chandler-storage/chandler/core/internal/status"
+)
+
+func init() {
+	register(newAttachCommand)
+	register(newDetachCommand)
+}
+
+type attachResult struct {
+	Namespace   string   `json:"namespace"`
+	Claim       string   `json:"claim"`
+	Volume      string   `json:"volume"`
+	Node        string   `json:"node"`
+	Attachment  string   `json:"attachment"`
+	DevicePaths []string `json:"devicePaths,omitempty"`
+}
+
+func newAttachCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "attach CLAIM --node NODE",
+		Short: "Attach a claim's block volume to a node without a pod, and print its device",
+		Long: `Attach works with a standalone server. The volume stays attached until "chandler detach",
+and is not reclaimed before. Formatting and mounting the device are left to you.
+
+The node needs a Node record only if its plugin wants a provider ID or labels.`,
+		Example: `  mount "$(chandler attach data --node worker-1)" /mnt`,
+		Args:    cobra.ExactArgs(1),
+	}
+	flags, format, wait := a.clientFlags(cmd), outputFlag(cmd), addWaitFlags(cmd, true, "wait until the volume is attached")
+	target := cmd.Flags().String("node", "", "`NODE` to attach the volume to")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		if err := checkNodeName("--node", *target); err != nil {
+			return err
+		}
+		manual, c, err := flags.manualAttacher(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		var attachment *attach.Attachment
+		if err := retry.OnError(retry.DefaultBackoff, kube.Raced, func() (err error) {
+			attachment, err = manual.Attach(ctx, *target)
+			return err
+		}); err != nil {
+			return err
+		}
+		result := attachResult{Namespace: c.namespace, Claim: args[0], Volume: manual.Volume.Name, Node: *target, Attachment: attachment.Name}
+		if wait.wanted {
+			ref := refTo(kinds.Attachment, attachment)
+			reached, err := a.await(ctx, c, wait.timeout, goal{state: "attached", refs: []objectRef{ref}, reached: isAttached})
+			if err != nil {
+				return fmt.Errorf("%w\nchandler keeps trying; `chandler detach %s` gives up", err, args[0])
+			}
+			if result.DevicePaths, err = node.DevicePaths(reached[ref].(*attach.Attachment).Status.AttachmentMetadata); err != nil {
+				return err
+			}
+		}
+		if format.structured() {
+			return format.print(a.stdout, result)
+		}
+		if wait.wanted {
+			fmt.Fprintln(a.stdout, oneLine(likeliest(result.DevicePaths)))
+		}
+		return nil
+	}
+	return cmd
+}
+
+func isAttached(_ objectRef, obj kinds.Object) (bool, error) {
+	attachment, _ := obj.(*attach.Attachment)
+	if attachment == nil || kube.Terminating(attachment) {
+		return false, errors.New("was deleted")
+	}
+	return attachment.Status.Attached, nil
+}
+
+// likeliest returns the first path that exists here, or the first of all if this is another machine.
+func likeliest(paths []string) string {
+	return paths[max(0, slices.IndexFunc(paths, func(path string) bool {
+		_, err := os.Stat(path)
+		return !errors.Is(err, fs.ErrNotExist)
+	}))]
+}
+
+func newDetachCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "detach CLAIM",
+		Short: "Detach a volume that 'chandler attach' attached",
+		Long: `Unmount the device first: chandler cannot see a mount that you made yourself.
+The claim may have been deleted already. Its volume is then reclaimed once it is detached.`,
+		Args: cobra.ExactArgs(1),
+	}
+	flags, wait := a.clientFlags(cmd), addWaitFlags(cmd, true, "wait until the volume is detached")
+	from := cmd.Flags().String("node", "", "`NODE` to detach the volume from (default: the one that has it)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		manual, c, err := flags.manualAttacher(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		var attachment *attach.Attachment
+		if err := retry.OnError(retry.DefaultBackoff, kube.Raced, func() (err error) {
+			attachment, err = manual.Detach(ctx, *from)
+			return err
+		}); err != nil {
+			return err
+		}
+		if attachment == nil {
+			fmt.Fprintf(a.stderr, "volume %s is not attached\n", manual.Volume.Name)
+			return nil
+		}
+		if wait.wanted {
+			_, err = a.await(ctx, c, wait.timeout, goal{state: "detached", refs: []objectRef{refTo(kinds.Attachment, attachment)},
+				reached: func(_ objectRef, obj kinds.Object) (bool, error) {
+					return obj == nil || obj.GetUID() != attachment.UID, nil
+				},
+			})
+		}
+		return err
+	}
+	return cmd
+}
+
+// manualAttacher finds the claim's volume, and makes sure that a standalone server serves it.
+func (f *clientFlags) manualAttacher(ctx context.Context, claim string) (*attach.ByHand, *client, error) {
+	c, err := f.connect()
+	if err != nil {
+		return nil, nil, err
+	}
+	cluster := kube.NewCluster(kube.Connect(c, kube.Scope{Manager: "chandler", Namespace: record.DefaultNamespace, Pods: true}))
+	manual, err := attach.NewByHand(ctx, cluster, kube.KeyOf(c.namespace, claim))
+	if err != nil {
+		return nil, nil, err
+	}
+	driver := manual.Volume.Spec.CSI.Driver
+	stored, err := c.CoreV1().ConfigMaps(record.DefaultNamespace).Get(ctx, status.Name(driver), metav1.GetOptions{})
+	report := &status.Report{}
+	if err == nil {
+		report, err = status.Read(stored)
+	}
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return nil, nil, err
+	}
+	if !report.Standalone {
+		return nil, nil, fmt.Errorf("volume %s is attached by the driver %s, which is not a standalone chandler; in a cluster, run a pod that uses the claim", manual.Volume.Name, driver)
+	}
+	return manual, c, nil
+}

@@ -1,0 +1,201 @@
+package csi
+
+import (
+	"cmp"
+	"context"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/chandler-storage/chandler/core/internal/backend"
+	"github.com/chandler-storage/chandler/core/internal/node"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+type controller struct {
+	spec.UnimplementedControllerServer
+	plugin backend.Backend
+	// home is this machine's topology, if volumes exist nowhere else.
+	home sdk.Topology
+}
+
+// coded translates a plugin's error. Orchestrators take some codes to mean that
+// nothing is under way, so an unknown outcome gets one that they do not.
+func coded(err error, inUse codes.Code) error {
+	code := codes.Unavailable
+	switch sdk.KindOf(err) {
+	case sdk.Invalid:
+		code = codes.InvalidArgument
+	case sdk.Exhausted:
+		code = codes.ResourceExhausted
+	case sdk.InUse:
+		code = inUse
+	case sdk.NotFound:
+		code = codes.NotFound
+	}
+	return status.Error(code, err.Error())
+}
+
+func (c *controller) ControllerGetCapabilities(context.Context, *spec.ControllerGetCapabilitiesRequest) (*spec.ControllerGetCapabilitiesResponse, error) {
+	answer, can := &spec.ControllerGetCapabilitiesResponse{}, c.plugin.Status().Can
+	add := func(has bool, rpc spec.ControllerServiceCapability_RPC_Type) {
+		if has {
+			answer.Capabilities = append(answer.Capabilities, &spec.ControllerServiceCapability{
+				Type: &spec.ControllerServiceCapability_Rpc{Rpc: &spec.ControllerServiceCapability_RPC{Type: rpc}},
+			})
+		}
+	}
+	add(true, spec.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME)
+	add(true, spec.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
+	add(can.Attach, spec.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME)
+	add(can.Resize, spec.ControllerServiceCapability_RPC_EXPAND_VOLUME)
+	return answer, nil
+}
+
+// resolve returns the plugin's reference for an ID. It refuses one that was made
+// elsewhere, where "not there" would be taken for "deleted".
+func (c *controller) resolve(ctx context.Context, text string) (sdk.Ref, error) {
+	id, ok := parseVolumeID(text)
+	switch {
+	case text == "":
+		return sdk.Ref{}, node.Missing("volume_id")
+	case !ok:
+		return sdk.Ref{}, status.Errorf(codes.NotFound, "%q is not an ID that this driver gave out", text)
+	case id.place == placeOf(""):
+		return id.ref, nil
+	}
+	at, err := c.plugin.Locate(ctx, sdk.LocateRequest{})
+	if err != nil {
+		return sdk.Ref{}, status.Error(codes.Unavailable, err.Error())
+	}
+	if placeOf(at.Location) != id.place {
+		return sdk.Ref{}, status.Errorf(codes.FailedPrecondition, "volume %s was not made at %q, where the backend points now; point it back", id.ref.Name, at.Location)
+	}
+	id.ref.Location = at.Location
+	return id.ref, nil
+}
+
+func (c *controller) DeleteVolume(ctx context.Context, req *spec.DeleteVolumeRequest) (*spec.DeleteVolumeResponse, error) {
+	ref, err := c.resolve(ctx, req.GetVolumeId())
+	if status.Code(err) == codes.NotFound {
+		return &spec.DeleteVolumeResponse{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := c.plugin.Delete(ctx, sdk.DeleteRequest{Volume: ref}); err != nil {
+		return nil, coded(err, codes.FailedPrecondition)
+	}
+	return &spec.DeleteVolumeResponse{}, nil
+}
+
+func (c *controller) ControllerPublishVolume(ctx context.Context, req *spec.ControllerPublishVolumeRequest) (*spec.ControllerPublishVolumeResponse, error) {
+	if req.GetNodeId() == "" {
+		return nil, node.Missing("node_id")
+	}
+	if err := node.CheckCapability(req.GetVolumeCapability()); err != nil {
+		return nil, err
+	}
+	ref, err := c.resolve(ctx, req.GetVolumeId())
+	if err != nil {
+		return nil, err
+	}
+	target, ok := parseNodeID(req.GetNodeId())
+	if !ok {
+		return nil, status.Errorf(codes.NotFound, "%q is not the ID of a node of this driver", req.GetNodeId())
+	}
+	if node.IsDirectory(req.GetVolumeContext()) {
+		return &spec.ControllerPublishVolumeResponse{}, nil
+	}
+	device, err := c.plugin.Attach(ctx, sdk.AttachRequest{Volume: ref, Node: target, ReadOnly: req.GetReadonly() || node.ReadsOnly(req.GetVolumeCapability())})
+	answer := &spec.ControllerPublishVolumeResponse{}
+	if err == nil {
+		answer.PublishContext, err = node.PublishContext(device.DevicePaths)
+	}
+	if err != nil {
+		return nil, coded(err, codes.FailedPrecondition)
+	}
+	return answer, nil
+}
+
+func (c *controller) ControllerUnpublishVolume(ctx context.Context, req *spec.ControllerUnpublishVolumeRequest) (*spec.ControllerUnpublishVolumeResponse, error) {
+	ref, err := c.resolve(ctx, req.GetVolumeId())
+	from, known := parseNodeID(req.GetNodeId())
+	switch {
+	case err != nil && status.Code(err) != codes.NotFound:
+		return nil, err
+	case err == nil && req.GetNodeId() == "":
+		return nil, status.Error(codes.InvalidArgument, "a plugin detaches from one node at a time; give node_id")
+	case err == nil && known:
+		if _, err := c.plugin.Detach(ctx, sdk.DetachRequest{Volume: ref, Node: from}); err != nil {
+			return nil, coded(err, codes.FailedPrecondition)
+		}
+	}
+	return &spec.ControllerUnpublishVolumeResponse{}, nil
+}
+
+func (c *controller) ControllerExpandVolume(ctx context.Context, req *spec.ControllerExpandVolumeRequest) (*spec.ControllerExpandVolumeResponse, error) {
+	if req.GetCapacityRange() == nil {
+		return nil, node.Missing("capacity_range")
+	}
+	size, err := sizeFor(req.GetCapacityRange())
+	if err != nil {
+		return nil, err
+	}
+	ref, err := c.resolve(ctx, req.GetVolumeId())
+	if err != nil {
+		return nil, err
+	}
+	grown, err := c.plugin.Resize(ctx, sdk.ResizeRequest{Volume: ref, Size: size})
+	if err != nil {
+		return nil, coded(err, codes.FailedPrecondition)
+	}
+	return &spec.ControllerExpandVolumeResponse{CapacityBytes: grown.Capacity, NodeExpansionRequired: req.GetVolumeCapability().GetBlock() == nil}, nil
+}
+
+func (c *controller) ValidateVolumeCapabilities(ctx context.Context, req *spec.ValidateVolumeCapabilitiesRequest) (*spec.ValidateVolumeCapabilitiesResponse, error) {
+	capabilities := req.GetVolumeCapabilities()
+	if len(capabilities) == 0 {
+		return nil, node.Missing("volume_capabilities")
+	}
+	ref, err := c.resolve(ctx, req.GetVolumeId())
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkExists(ctx, ref); err != nil {
+		return nil, coded(err, codes.FailedPrecondition)
+	}
+	for _, capability := range capabilities {
+		if err := cmp.Or(node.CheckCapability(capability), fits(capability, req.GetVolumeContext())); err != nil {
+			return &spec.ValidateVolumeCapabilitiesResponse{Message: status.Convert(err).Message()}, nil
+		}
+	}
+	return &spec.ValidateVolumeCapabilitiesResponse{Confirmed: &spec.ValidateVolumeCapabilitiesResponse_Confirmed{
+		VolumeContext: req.GetVolumeContext(), VolumeCapabilities: capabilities, Parameters: req.GetParameters(),
+	}}, nil
+}
+
+// checkExists gives a volume the benefit of the doubt if its plugin cannot look.
+func (c *controller) checkExists(ctx context.Context, ref sdk.Ref) error {
+	switch can := c.plugin.Status().Can; {
+	case can.Find:
+		_, err := c.plugin.Find(ctx, sdk.FindRequest{ID: ref.ID})
+		return err
+	case !can.List:
+		return nil
+	}
+	for token := ""; ; {
+		page, err := c.plugin.List(ctx, sdk.ListRequest{PageToken: token})
+		if err != nil {
+			return err
+		}
+		for _, entry := range page.Entries {
+			if entry.Volume.ID == ref.ID {
+				return nil
+			}
+		}
+		if token = page.NextPageToken; token == "" {
+			return sdk.Errorf(sdk.NotFound, "there is no volume %s", ref.Name)
+		}
+	}
+}

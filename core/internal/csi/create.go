@@ -1,0 +1,150 @@
+package csi
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/chandler-storage/chandler/core/internal/node"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// defaultSize is for a request that names none.
+const defaultSize = sdk.GiB
+
+// sidecarPrefix starts the parameters that Kubernetes' provisioner adds for itself.
+const sidecarPrefix = "csi.storage.k8s.io/"
+
+var accessModes = map[spec.VolumeCapability_AccessMode_Mode]sdk.AccessMode{
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_WRITER:        sdk.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY:   sdk.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER:  sdk.ReadWriteOnce,
+	spec.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER: sdk.ReadWriteOncePod,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:    sdk.ReadOnlyMany,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_SINGLE_WRITER:  sdk.ReadWriteMany,
+	spec.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER:   sdk.ReadWriteMany,
+}
+
+func sizeFor(bounds *spec.CapacityRange) (int64, error) {
+	least, most := bounds.GetRequiredBytes(), bounds.GetLimitBytes()
+	if least < 0 || most < 0 || most > 0 && least > most {
+		return 0, status.Errorf(codes.InvalidArgument, "no size is at least %d and at most %d bytes", least, most)
+	}
+	return cmp.Or(least, min(most, defaultSize), defaultSize), nil
+}
+
+// fits refuses a capability that the kind of volume in the context rules out.
+func fits(capability *spec.VolumeCapability, volumeContext map[string]string) error {
+	directory := node.IsDirectory(volumeContext)
+	switch {
+	case directory && capability.GetBlock() != nil:
+		return status.Error(codes.InvalidArgument, "the volume is a directory, not a block device")
+	case !directory && capability.GetMount() != nil && accessModes[capability.GetAccessMode().GetMode()] == sdk.ReadWriteMany:
+		return status.Error(codes.InvalidArgument, "a file system on a block device is for one node at a time")
+	}
+	return nil
+}
+
+func (c *controller) CreateVolume(ctx context.Context, req *spec.CreateVolumeRequest) (*spec.CreateVolumeResponse, error) {
+	want, err := c.translate(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	made, err := c.plugin.Create(ctx, want)
+	if err != nil {
+		return nil, coded(err, codes.AlreadyExists)
+	}
+	id := volumeID{ref: sdk.Ref{Name: want.Name, ID: made.ID, Attributes: made.Attributes}, place: placeOf(want.Location)}
+	volume := &spec.Volume{VolumeId: id.String(), CapacityBytes: made.Capacity}
+
+	// The volume may be older than this call, and hold data, so a misfit is not deleted.
+	var mountable bool
+	if volume.VolumeContext, mountable = node.VolumeContext(made); !mountable {
+		return nil, status.Errorf(codes.InvalidArgument, "the backend makes volumes for another CSI driver to mount, so use that one; volume %s is left for you to delete", id)
+	}
+	if most := req.GetCapacityRange().GetLimitBytes(); most > 0 && made.Capacity > most {
+		return nil, status.Errorf(codes.AlreadyExists, "volume %s holds %d bytes, more than the limit of %d; ask again with a higher limit, or delete it", id, made.Capacity, most)
+	}
+	if c.home != nil {
+		made.Topologies = []sdk.Topology{c.home}
+	}
+	for _, topology := range made.Topologies {
+		volume.AccessibleTopology = append(volume.AccessibleTopology, &spec.Topology{Segments: topology})
+	}
+	return &spec.CreateVolumeResponse{Volume: volume}, nil
+}
+
+func (c *controller) translate(ctx context.Context, req *spec.CreateVolumeRequest) (want sdk.CreateRequest, err error) {
+	switch {
+	case req.GetName() == "":
+		return want, node.Missing("name")
+	case len(req.GetVolumeCapabilities()) == 0:
+		return want, node.Missing("volume_capabilities")
+	case req.GetVolumeContentSource() != nil:
+		return want, status.Error(codes.InvalidArgument, "chandler cannot fill a volume from a snapshot or another volume")
+	case len(req.GetMutableParameters()) > 0:
+		return want, status.Error(codes.InvalidArgument, "chandler has no mutable parameters")
+	}
+	want.Name, want.RawBlock = volumeName(req.GetName()), true
+	for _, capability := range req.GetVolumeCapabilities() {
+		if err := node.CheckCapability(capability); err != nil {
+			return want, err
+		}
+		if mode := accessModes[capability.GetAccessMode().GetMode()]; !slices.Contains(want.AccessModes, mode) {
+			want.AccessModes = append(want.AccessModes, mode)
+		}
+		want.RawBlock = want.RawBlock && capability.GetBlock() != nil
+	}
+	if want.Size, err = sizeFor(req.GetCapacityRange()); err != nil {
+		return want, err
+	}
+	if err := c.place(&want, req.GetAccessibilityRequirements()); err != nil {
+		return want, err
+	}
+
+	parameters := maps.Clone(req.GetParameters())
+	want.Claim = sdk.Claim{Namespace: parameters[sidecarPrefix+"pvc/namespace"], Name: parameters[sidecarPrefix+"pvc/name"]}
+	maps.DeleteFunc(parameters, func(key, _ string) bool { return strings.HasPrefix(key, sidecarPrefix) })
+	if want.Parameters, err = c.plugin.Parameters(ctx, parameters); err != nil {
+		return want, coded(err, codes.Unavailable)
+	}
+	at, err := c.plugin.Locate(ctx, sdk.LocateRequest{})
+	if err != nil {
+		return want, status.Error(codes.Unavailable, err.Error())
+	}
+	want.Location = at.Location
+	return want, nil
+}
+
+// place allows only the first preference, if there is one: it is where the workload will run.
+func (c *controller) place(want *sdk.CreateRequest, requirement *spec.TopologyRequirement) error {
+	allowed := requirement.GetRequisite()
+	if c.home != nil {
+		if len(allowed) > 0 && !slices.ContainsFunc(allowed, func(t *spec.Topology) bool { return within(t.GetSegments(), c.home) }) {
+			return status.Errorf(codes.ResourceExhausted, "this driver makes volumes only on its own machine, %v", c.home)
+		}
+		return nil
+	}
+	if preferred := requirement.GetPreferred(); len(preferred) > 0 {
+		allowed = preferred[:1]
+	}
+	for _, topology := range allowed {
+		want.AllowedTopologies = append(want.AllowedTopologies, topology.GetSegments())
+	}
+	return nil
+}
+
+func within(part, whole map[string]string) bool {
+	for key, value := range part {
+		if whole[key] != value {
+			return false
+		}
+	}
+	return true
+}

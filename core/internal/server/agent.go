@@ -1,0 +1,182 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/chandler-storage/chandler/core/internal/config"
+	"github.com/chandler-storage/chandler/core/internal/metrics"
+	"github.com/chandler-storage/chandler/core/internal/node"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/status"
+)
+
+const (
+	// askIdentityEvery is the pace of waiting for the core's first report, and
+	// checkIdentityEvery that of noticing a core that was restarted under another name.
+	askIdentityEvery, checkIdentityEvery = time.Second, time.Minute
+)
+
+// AgentOptions says what a node agent does. Of [Options] it takes no mode, lease or data directory.
+type AgentOptions struct {
+	// ConfigPath and Cluster are needed only for per-node backends.
+	Options
+	Node string
+	// Provisioner is empty for that of the configuration, or else the default.
+	Provisioner string
+	// KubeletDir is empty where there is no kubelet to serve.
+	KubeletDir string
+	MaxVolumes int64
+}
+
+type agent struct {
+	*server
+	node, provisioner string
+}
+
+// RunAgent serves the kubelet, and runs the per-node backends, until ctx ends.
+//
+// Mounting waits for neither the API nor a plugin: pods must be able to start and
+// stop while those are away.
+func RunAgent(ctx context.Context, opts AgentOptions) error {
+	a := &agent{server: &server{Options: opts.Options, metrics: metrics.New()}, node: opts.Node, provisioner: opts.Provisioner}
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	defer signal.Stop(hangUp)
+	if err := a.configure(ctx); err != nil {
+		return err
+	}
+	if opts.MetricsListen != "" {
+		stop, err := a.serveHealth(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+
+	group, running := errgroup.WithContext(ctx)
+	startBackends := func() {
+		if first := a.config; first != nil {
+			group.Go(func() error { a.keepReloading(running, first, hangUp); return nil })
+			group.Go(func() error { return a.runBackends(running) })
+		}
+	}
+	if opts.KubeletDir == "" {
+		startBackends()
+	} else {
+		group.Go(func() error {
+			return node.Kubelet{
+				Dir: opts.KubeletDir, Driver: a.provisioner, Version: opts.Version,
+				Service:   node.NewService(node.Options{ID: opts.Node, MaxVolumes: opts.MaxVolumes, Log: opts.Log}),
+				Listening: startBackends, // the socket is a lock: a node has one agent, and no Lease
+				Registered: func() {
+					a.Log.Info("registered with the kubelet", "driver", a.provisioner, "node", a.node)
+					a.ready.Store(true)
+				},
+			}.Run(running)
+		})
+	}
+	if err := group.Wait(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (a *agent) configure(ctx context.Context) (err error) {
+	named := config.DefaultProvisioner
+	if a.ConfigPath != "" {
+		if a.config, err = a.load(ctx); err != nil {
+			return err
+		}
+		named = a.config.Provisioner
+		for _, block := range a.config.Backends {
+			if !block.PerNode {
+				a.Log.Warn("this backend is not per_node, so it does not run here; keep it and its secrets out of the agents' configuration", "backend", block.Name)
+			}
+		}
+	}
+	switch {
+	case a.provisioner == "":
+		a.provisioner = named
+	case named != config.DefaultProvisioner && named != a.provisioner:
+		return fmt.Errorf("--provisioner is %q, but the configuration says %q; drop one of them", a.provisioner, named)
+	}
+	return nil
+}
+
+// runBackends runs an engine under the core's identity, and another whenever that changes.
+func (a *agent) runBackends(ctx context.Context) error {
+	connection := rest.CopyConfig(a.Cluster)
+	connection.QPS, connection.UserAgent = -1, "chandler-node/"+a.Version
+	api, err := kubernetes.NewForConfig(connection)
+	if err != nil {
+		return err
+	}
+	identity, err := a.awaitIdentity(ctx, api, record.Identity{}, askIdentityEvery)
+	for err == nil {
+		term, end := context.WithCancel(ctx)
+		led := make(chan error, 1)
+		go func(identity record.Identity) {
+			defer end()
+			led <- a.lead(term, context.WithoutCancel(term), api, identity, func() error {
+				a.Log.Info("ready", "installation", identity.Installation, "node", a.node)
+				return nil
+			})
+		}(identity)
+		identity, err = a.awaitIdentity(term, api, identity, checkIdentityEvery)
+		end()
+		if failure := <-led; failure != nil && !errors.Is(failure, context.Canceled) {
+			return failure
+		}
+	}
+	return err
+}
+
+// awaitIdentity returns the core's identity once it differs from the known one.
+func (a *agent) awaitIdentity(ctx context.Context, api kubernetes.Interface, known record.Identity, every time.Duration) (record.Identity, error) {
+	for said := ""; ; {
+		identity, err := a.readIdentity(ctx, api)
+		switch {
+		case err == nil && identity != known:
+			return identity, nil
+		case err != nil && ctx.Err() == nil && err.Error() != said:
+			said = err.Error()
+			a.Log.Warn("waiting for the core's report", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return known, ctx.Err()
+		case <-time.After(every):
+		}
+	}
+}
+
+func (a *agent) readIdentity(ctx context.Context, api kubernetes.Interface) (record.Identity, error) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	stored, err := api.CoreV1().ConfigMaps(a.Namespace).Get(ctx, status.Name(a.provisioner), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = fmt.Errorf("%w in namespace %s; is `chandler serve` running, with this --namespace and provisioner?", err, a.Namespace)
+	}
+	if err != nil {
+		return record.Identity{}, err
+	}
+	report, err := status.Read(stored)
+	if err != nil {
+		return record.Identity{}, err
+	}
+	identity := report.Identity
+	identity.Agent = a.node
+	return identity, nil
+}
