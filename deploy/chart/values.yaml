@@ -24,6 +24,35 @@ takeover:
   binder: false
   attach: false
 
+# The agent on every node. It mounts block volumes and runs per-node backends, so it is
+# privileged. Turn it off if every volume is NFS or another CSI driver's.
+node:
+  enabled: true
+  # The backends with per_node = true and their classes, in HCL: --set-file node.config=per-node.hcl
+  # Agents get this and never `config`. Without it they have no access to the API at all.
+  config: ""
+  # Those of `secrets` that node.config reads.
+  secrets: []
+  # Directories of the node that per-node backends work in, such as a hostpath root.
+  hostPaths: [/var/lib/chandler]
+  # The kubelet's --root-dir.
+  kubeletDir: /var/lib/kubelet
+  # The most block volumes that the scheduler may put on a node; 0 for no limit.
+  maxVolumes: 0
+  # The default is the image above, with "-node" after its tag.
+  image: ""
+  env: []
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  priorityClassName: system-node-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  # A node that is being drained still has volumes to unmount.
+  tolerations:
+    - operator: Exists
+
 # One leads and the rest stand by.
 replicas: 2
 # How long a leader that has died holds up the next.

@@ -56,6 +56,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [update]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

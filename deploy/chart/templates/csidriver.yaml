@@ -1,0 +1,13 @@
+{{- if .Values.node.enabled }}
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: {{ include "chandler.provisioner" . | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+spec:
+  attachRequired: true
+  podInfoOnMount: false
+  # The default would leave out ReadWriteOncePod volumes on some releases.
+  fsGroupPolicy: File
+  volumeLifecycleModes: [Persistent]
+{{- end }}

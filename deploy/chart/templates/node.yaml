@@ -1,0 +1,137 @@
+{{- $node := .Values.node }}
+{{- $name := printf "%s-node" (include "chandler.name" .) }}
+{{- $perNode := ne (trim $node.config) "" }}
+{{- if and $perNode (not $node.enabled) }}
+{{- fail "node.config needs node.enabled, since per-node backends run in the agents" }}
+{{- end }}
+{{- range $node.secrets }}
+{{- if not (has . $.Values.secrets) }}
+{{- fail (printf "node.secrets names %s, so secrets must too: the core reads node.config as well" .) }}
+{{- end }}
+{{- end }}
+{{- if $node.enabled }}
+{{- if $perNode }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+data:
+  per-node.hcl: {{ $node.config | b64enc | quote }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "chandler.selector" . | nindent 6 }}
+      app.kubernetes.io/component: node
+  # Mounts outlive the agent, so running pods do not notice an update.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        {{- include "chandler.labels" . | nindent 8 }}
+        app.kubernetes.io/component: node
+    spec:
+      {{- if $perNode }}
+      serviceAccountName: {{ $name }}
+      {{- else }}
+      automountServiceAccountToken: false
+      {{- end }}
+      enableServiceLinks: false
+      {{- if and $perNode .Values.plugins }}
+      securityContext: {{ toJson .Values.podSecurityContext }}
+      initContainers: {{- include "chandler.pluginContainers" . | trim | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: chandler
+          image: {{ $node.image | default (printf "%s-node" (include "chandler.image" .)) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - node
+            - --node-name=$(NODE_NAME)
+            - --provisioner={{ include "chandler.provisioner" . }}
+            - {{ printf "--kubelet-dir=%s" $node.kubeletDir | quote }}
+            - --max-volumes={{ int $node.maxVolumes }}
+            - --metrics-listen=:{{ .Values.metrics.port }}
+            - --log-level={{ .Values.log.level }}
+            - --log-format={{ .Values.log.format }}
+            {{- if $perNode }}
+            - --in-cluster
+            - --config=/etc/chandler
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- with $node.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Ready means that the kubelet has registered the driver.
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          # The default path would be a file in the node's own /dev.
+          terminationMessagePath: /tmp/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            privileged: true
+            runAsNonRoot: false
+            runAsUser: 0
+            runAsGroup: 0
+            # A backend's root outside hostPaths then fails, instead of holding data that dies with the pod.
+            readOnlyRootFilesystem: true
+          resources: {{ toJson $node.resources }}
+          volumeMounts:
+            - {name: kubelet, mountPath: {{ quote $node.kubeletDir }}, mountPropagation: Bidirectional}
+            - {name: dev, mountPath: /dev}
+            - {name: tmp, mountPath: /tmp}
+            {{- if $perNode }}
+            - {name: config, mountPath: /etc/chandler, readOnly: true}
+            - {name: plugins, mountPath: /plugins, readOnly: true}
+            {{- range $i, $path := $node.hostPaths }}
+            - {name: host-{{ $i }}, mountPath: {{ quote $path }}, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- range $i, $secret := $node.secrets }}
+            - {name: secret-{{ $i }}, mountPath: /run/secrets/{{ $secret }}, readOnly: true}
+            {{- end }}
+            {{- end }}
+      volumes:
+        - {name: kubelet, hostPath: {path: {{ quote $node.kubeletDir }}, type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        - {name: tmp, emptyDir: {}}
+        {{- if $perNode }}
+        - {name: config, secret: {secretName: {{ $name }}}}
+        - {name: plugins, emptyDir: {}}
+        {{- range $i, $path := $node.hostPaths }}
+        - {name: host-{{ $i }}, hostPath: {path: {{ quote $path }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- range $i, $secret := $node.secrets }}
+        - {name: secret-{{ $i }}, secret: {secretName: {{ quote $secret }}}}
+        {{- end }}
+        {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $node.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with $node.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $node.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}
