@@ -1,10 +1,12 @@
 # The tools that only maintainers need are built into .cache/tools, so that go.mod stays the product's.
 TOOLS := $(CURDIR)/.cache/tools
-export PATH := $(TOOLS):$(PATH)
-
+LAB := $(or $(CHANDLER_LAB_TOOLS),$(HOME)/.cache/chandler/lab)
 PLUGINS := $(notdir $(wildcard plugins/*/cmd/chandler-plugin-* examples/*/cmd/chandler-plugin-*))
+# MODULES are those beside the product's: tools, and tests with dependencies of their own.
+MODULES := $(patsubst %/go.mod,%,$(wildcard tools/go.mod test/*/go.mod))
+TAG ?= dev
 
-.PHONY: build demo test test-e2e soak lint generate check-generated clean FORCE
+.PHONY: build demo test test-e2e test-race soak bench image lint generate check-generated check-compat baseline clean FORCE
 
 build: bin/chandler $(addprefix bin/,$(PLUGINS))
 
@@ -20,5 +22,56 @@ demo: bin/chandler bin/chandler-plugin-hostpath
 test:
 	go test ./...
 
+# Needs root. It runs the packages that have tests against real servers.
+test-e2e:
+	test/lab/install.sh
+	go mod download
+	PATH="$(LAB)/kubernetes/bin:$$PATH" go test -tags e2e -timeout 25m -parallel 8 \
+		$$(grep -rl --include='*_test.go' '^//go:build.*e2e' core plugins examples test | grep -v $(addprefix -e ^,$(MODULES)) | xargs -n1 dirname | sort -u | sed 's|^|./|')
+
+test-race:
+	CHANDLER_TEST_RACE=1 go test -race ./core/... ./internal/... ./sdk/... ./plugins/internal/dirvol ./test/chaos ./test/recovery
+
+soak:
+	go test ./core/internal/sim -run 'TestSimulation$$' -v -timeout 0 -sequences 100000
+	go test ./test/chaos -v -timeout 0 -kills 1000
+
+image:
+	go -C tools run ./image -tag $(TAG)
+	go -C tools run ./image -tag $(TAG) -node
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/buf
+	for module in . $(MODULES); do (cd $$module && go vet -tags e2e ./... && $(TOOLS)/golangci-lint run --config $(CURDIR)/.golangci.yml ./...) || exit; done
+	$(TOOLS)/buf lint
+
+generate: build $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+	PATH="$(TOOLS):$$PATH" buf generate
+	for plugin in $(notdir $(patsubst %/cmd,%,$(wildcard plugins/*/cmd))); do bin/chandler plugin docs $$plugin >docs/reference/$$plugin.md || exit; done
+
+check-generated: generate
+	@test -z "$$(git status --porcelain internal/pluginv1 docs/reference | tee /dev/stderr)" || { echo "run make generate, and commit the result"; exit 1; }
+
+# compat holds the released protocol and SDK. apidiff reports a break by printing it.
+check-compat: $(TOOLS)/buf $(TOOLS)/apidiff
+	$(TOOLS)/buf breaking --against compat/plugin.binpb
+	@for package in sdk sdk/sdktest; do \
+		broken=$$($(TOOLS)/apidiff -incompatible compat/$${package##*/}.api ./$$package) || exit; \
+		test -z "$$broken" || { echo "$$package breaks the released API:"; echo "$$broken"; exit 1; }; \
+	done
+
+# Run this to add what is new to the baseline, never to get a break through.
+baseline: $(TOOLS)/buf $(TOOLS)/apidiff
+	$(TOOLS)/buf build --exclude-source-info -o compat/plugin.binpb
+	for package in sdk sdk/sdktest; do CGO_ENABLED=0 GOFLAGS=-trimpath $(TOOLS)/apidiff -w compat/$${package##*/}.api ./$$package || exit; done
+
+tool_golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+tool_buf := github.com/bufbuild/buf/cmd/buf@v1.75.0
+tool_protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+tool_protoc-gen-go-grpc := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+tool_apidiff := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+
+$(TOOLS)/%:
+	GOBIN=$(TOOLS) go install $(tool_$*)
+
 clean:
-	rm -rf bin dist
+	rm -rf bin dist .cache
