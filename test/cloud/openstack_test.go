@@ -47,7 +47,7 @@ func startCinder(t *testing.T) (*account, *openstack.Cloud) {
 	lab, a := openstack.Start(t), newOpenStackAccount(t)
 	a.proxy = faults.Start(t, lab.Cinder, standin.ThrottleOpenStack)
 	a.settings = values{
-		"cloud": "lab", "clouds_file": writeFile(t, cloudsYAML(lab.Keystone)), "poll": "20ms", "lag": "300ms",
+		"cloud": "lab", "clouds_file": writeFile(t, cloudsYAML(lab.Keystone)), "poll": "40ms", "lag": "300ms",
 		"compute_endpoint": a.Nova(realCinder{lab}),
 	}
 	a.count = func() (n int) {
@@ -102,7 +102,7 @@ func TestAgainstCinder(t *testing.T) {
 func TestCinderThroughTheCore(t *testing.T) {
 	t.Parallel()
 	a, lab := startCinder(t)
-	s := a.serve(t, values{"volume_endpoint": a.proxy.URL + "/v3/" + lab.ProjectID, "lag": "2s"},
+	s := a.serve(t, values{"volume_endpoint": a.proxy.URL + "/v3/" + lab.ProjectID, "lag": "1s"},
 		"OS_AUTH_URL="+lab.Keystone, "OS_USERNAME=demo", "OS_PASSWORD=secret", "OS_PROJECT_NAME=demo",
 		"OS_USER_DOMAIN_NAME=Default", "OS_PROJECT_DOMAIN_ID=default")
 	checkLifecycle(t, a, s)

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package daemon runs a lab's HTTP server for the length of a test. Unlike
 // package lab it imports no Kubernetes, so a plugin's tests can use it.
 package daemon
@@ -10,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -55,6 +58,7 @@ func Start(t testing.TB, env []string, command ...string) *Daemon {
 	defer log.Close()
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = dir, log, log, append(env, "HOME="+dir, "PATH=/usr/bin:/bin")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no clean-up
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

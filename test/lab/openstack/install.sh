@@ -42,3 +42,6 @@ keystone db_sync
 keystone fernet_setup --keystone-user "$(id -un)" --keystone-group "$(id -gn)"
 keystone bootstrap --bootstrap-password secret --bootstrap-region-id RegionOne
 wait $!
+
+# Without this, a cursor that Keystone leaves open locks out its own next write.
+$python -c 'import sqlite3; sqlite3.connect("seed/keystone.db").execute("PRAGMA journal_mode=WAL")'
