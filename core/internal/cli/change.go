@@ -144,8 +144,11 @@ func (ch *change) plan() ([]byte, error) {
 	}
 
 	// An edited copy of an object must not overwrite a later state of it.
-	want.SetUID(ch.object.GetUID())
-	want.SetResourceVersion(ch.object.GetResourceVersion())
+	// An export's class is another matter: the server has published its own.
+	if ch.kind != kinds.Class || ch.object.GetUID() == ch.live.GetUID() {
+		want.SetUID(ch.object.GetUID())
+		want.SetResourceVersion(ch.object.GetResourceVersion())
+	}
 	// Left out, these would be removed whole, with the entries that others added.
 	if len(want.GetLabels()) == 0 && len(ch.live.GetLabels()) > 0 {
 		want.SetLabels(map[string]string{})
