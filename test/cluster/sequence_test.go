@@ -235,4 +235,6 @@ func (s step) String() string {
 	return s.kind + " " + s.deleteClaim + s.deleteVolume + s.forceVolume
 }
 
-func claimOf(volume *pv) string { return ptr.Deref(volume.Spec.ClaimRef, corev1.ObjectReference{}).Name }
+func claimOf(volume *pv) string {
+	return ptr.Deref(volume.Spec.ClaimRef, corev1.ObjectReference{}).Name
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -85,6 +86,7 @@ func TestRotatedSecretSparesTheCallInFlight(t *testing.T) {
 	sign := filepath.Join(dir, record.VolumeName(s.Create(harness.NewClaim("wait", "fake", "1Mi")).UID))
 	harness.Eventually(t, "the call to begin", func() bool { _, err := os.Stat(sign); return err == nil })
 
+	old := s.Plugins()
 	mountSecret(t, dir, "after")
 	awaitLog(s, "backend is up", 2)
 	madeWith := func(volume *corev1.PersistentVolume, label string) {
@@ -100,7 +102,9 @@ func TestRotatedSecretSparesTheCallInFlight(t *testing.T) {
 	check(t, os.Remove(sign))
 	madeWith(s.Bound("wait"), "before")
 	awaitMetrics(s, `chandler_plugin_calls_total{backend="fake",call="Create",outcome="ok"} 2`, `chandler_plugin_restarts_total{backend="fake"} 0`)
-	harness.Eventually(t, "the old process to end", func() bool { return len(s.Plugins()) <= 1 })
+	harness.Eventually(t, "the old process to end", func() bool {
+		return !slices.ContainsFunc(s.Plugins(), func(pid int) bool { return slices.Contains(old, pid) })
+	})
 }
 
 func TestBadConfigurationIsRefused(t *testing.T) {

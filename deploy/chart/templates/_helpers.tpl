@@ -29,14 +29,15 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
 {{/*
-The provisioner's name, from the top level of the HCL. Comments and blocks are cut
-out first; dropping NUL bytes makes enough sense of UTF-16.
+The provisioner's name, from the top level of the HCL. Comments, strings with braces
+and blocks are cut out first; dropping NUL bytes makes enough sense of UTF-16.
 */}}
 {{- define "chandler.provisioner" -}}
 {{- $text := .Values.config | replace "\x00" "" | replace "\r" "\n" -}}
 {{- $text = regexReplaceAll `("(?:[^"\\\n]|\\.)*")|(?s:/\*.*?\*/)|(?:#|//).*` $text "${1}" -}}
+{{- $text = regexReplaceAll `("(?:[^"\\\n{}]|\\.)*")|"(?:[^"\\\n]|\\.)*"` $text "${1}" -}}
 {{- range until 6 }}{{ $text = regexReplaceAll `\{[^{}]*\}` $text "" }}{{ end -}}
-{{- $line := regexFind `(?i)\bprovisioner\W*=.*` $text -}}
+{{- $line := regexFind `(?i)\bprovisioner[\s\p{Zs}]*=.*` $text -}}
 {{- if not $line -}}
 chandler.storage
 {{- else if regexMatch `^[^"(]*"[^"$]+"\W*$` $line -}}
