@@ -31,6 +31,17 @@ func mountAt(path string) (*mountinfo.Info, error) {
 	return mounts[len(mounts)-1], nil
 }
 
+func sameContent(a, b *mountinfo.Info) bool {
+	return a.Major == b.Major && a.Minor == b.Minor && a.Root == b.Root
+}
+
+// samePlace sees through a directory that is bound elsewhere too, where each mount shows twice.
+func samePlace(a, b string) bool {
+	here, hereErr := os.Stat(filepath.Dir(a))
+	there, thereErr := os.Stat(filepath.Dir(b))
+	return hereErr == nil && thereErr == nil && os.SameFile(here, there) && filepath.Base(a) == filepath.Base(b)
+}
+
 func mountedReadOnly(m *mountinfo.Info) bool {
 	return slices.Contains(strings.Split(m.Options, ","), "ro")
 }

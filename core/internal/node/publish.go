@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/moby/sys/mountinfo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -57,16 +58,37 @@ func (s *Service) publishFileSystem(_ context.Context, req *csi.NodePublishVolum
 	case err != nil:
 		return err
 	case there == nil:
+		if req.GetVolumeCapability().GetAccessMode().GetMode() == csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER {
+			end, err := s.begin(req.GetVolumeId(), "staging_target_path", staging)
+			if err != nil {
+				return err
+			}
+			defer end()
+			if err := checkUnpublished(staged); err != nil {
+				return err
+			}
+		}
 		if err := os.MkdirAll(target, 0o750); err != nil {
 			return err
 		}
 		return s.bind(staging, target, options)
-	case there.Major != staged.Major || there.Minor != staged.Minor || there.Root != staged.Root:
+	case !sameContent(there, staged):
 		return status.Errorf(codes.AlreadyExists, "%s is mounted from %s, which is not this volume", target, there.Source)
 	case mountedReadOnly(there) != slices.Contains(options, "ro"):
 		return status.Errorf(codes.AlreadyExists, "%s is already mounted with the options %s; unpublish it first", target, there.Options)
 	}
 	return nil
+}
+
+// checkUnpublished fails if a workload has the staged file system.
+func checkUnpublished(staged *mountinfo.Info) error {
+	others, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return !sameContent(m, staged), false })
+	for _, other := range others {
+		if !samePlace(other.Mountpoint, staged.Mountpoint) {
+			return status.Errorf(codes.FailedPrecondition, "the volume is for one workload at a time, and is mounted at %s", other.Mountpoint)
+		}
+	}
+	return err
 }
 
 func (s *Service) publishDevice(ctx context.Context, req *csi.NodePublishVolumeRequest, options []string) error {

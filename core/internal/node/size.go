@@ -55,7 +55,7 @@ func (s *Service) NodeExpandVolume(_ context.Context, req *csi.NodeExpandVolumeR
 		return nil, failed(err)
 	}
 	// The workload's own mount may be read-only.
-	if staged, _ := mountAt(req.GetStagingTargetPath()); staged != nil && staged.Major == there.Major && staged.Minor == there.Minor {
+	if staged, _ := mountAt(req.GetStagingTargetPath()); staged != nil && sameContent(staged, there) {
 		path = req.GetStagingTargetPath()
 	}
 	end, err := s.begin(req.GetVolumeId(), "volume_path", path)
