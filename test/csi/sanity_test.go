@@ -1,0 +1,34 @@
+//go:build e2e
+
+package csi_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/chandler-storage/chandler/test/harness"
+)
+
+// sanity is run as a program, which keeps it out of go.mod.
+const sanity = "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@v5.6.0"
+
+func TestSanity(t *testing.T) {
+	d := start(t, "loopdisk", loopdisk)
+	// xfs, since growing a mounted ext4 needs CAP_SYS_RESOURCE, which a sandbox may lack.
+	parameters := filepath.Join(d.dir, "parameters.yaml")
+	check(t, os.WriteFile(parameters, []byte("fs_type: xfs\n"), 0o600))
+	out, err := exec.Command("go", "run", sanity, "--ginkgo.no-color", "--ginkgo.v", "--csi.endpoint", "unix://"+d.socket,
+		"--csi.mountdir", filepath.Join(d.dir, "mount"), "--csi.stagingdir", filepath.Join(d.dir, "staging"),
+		"--csi.testvolumeparameters", parameters, "--csi.testvolumesize", "335544320", "--csi.testvolumeexpandsize", "671088640").CombinedOutput()
+	summary := regexp.MustCompile(`SUCCESS! -- [1-9]\d+ Passed \| 0 Failed.*`).Find(out)
+	if err != nil || summary == nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	t.Logf("%s", summary)
+	if left := harness.Directories(t, filepath.Join(d.dir, "store")); len(left) > 0 {
+		t.Errorf("the suite deleted its volumes, and these files remain: %q", left)
+	}
+}

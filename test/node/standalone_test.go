@@ -1,0 +1,63 @@
+//go:build e2e
+
+package node_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chandler-storage/chandler/test/harness"
+)
+
+func TestAttachingByHand(t *testing.T) {
+	s := harness.Start(t, harness.Options{Plugins: []string{"loopdisk"}, Config: `
+backend "loopdisk" "loop" { dir = "$DIR/disks" }
+class "block" {
+  use "loop" {}
+}`})
+	refused := func(why string, args ...string) {
+		t.Helper()
+		if got := s.Try("", args...); got.Code == 0 || !strings.Contains(got.Stderr, why) {
+			t.Errorf("%q gave %+v; want a refusal with %q", args, got, why)
+		}
+	}
+	s.Create(harness.NewClaim("data", "block", "8Mi"))
+	volume := s.Bound("data").Name
+	t.Cleanup(func() { s.Try("", "detach", "data") })
+	refused("there is no claim", "attach", "other", "--node", "left")
+	refused("--node is missing", "attach", "data")
+
+	device := s.Run("attach", "data", "--node", "left")
+	check(t, os.WriteFile(device, []byte("sector"), 0))
+	s.Kill()
+	s.Start()
+	if again := s.Run("attach", "data", "--node", "left"); again != device {
+		t.Errorf("the repeat printed %q, not %q", again, device)
+	}
+	refused("node left has it", "attach", "data", "--node", "right")
+	refused("attached to left", "detach", "data", "--node", "right")
+	s.Run("detach", "data")
+
+	const node = "{apiVersion: v1, kind: Node, metadata: {name: right, annotations: {volumes.kubernetes.io/controller-managed-attach: 'true'}}}"
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeName: right, volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}"
+	if got := s.Try("---\n"+node+"\n---\n"+pod, "apply", "-f", "-"); got.Code != 0 {
+		t.Fatalf("%+v", got)
+	}
+	harness.Eventually(t, "the node to list the volume", func() bool { return strings.Contains(s.Run("get", "node", "right", "-o", "json"), volume) })
+	if data := harness.Must(os.ReadFile(device))(t); !strings.HasPrefix(string(data), "sector") {
+		t.Errorf("on the second node the device starts with %q", data[:6])
+	}
+	refused("pod user uses", "detach", "data")
+
+	s.Run("attach", "data", "--node", "right")
+	s.Run("delete", "pod", "user", "--yes")
+	s.Release("data")
+	refused("was deleted", "attach", "data", "--node", "right")
+	s.Run("detach", "data")
+	s.AwaitGone(volume)
+	if _, err := os.Lstat(device); err == nil || len(harness.Directories(t, filepath.Join(s.Dir, "disks"))) > 0 {
+		t.Error("the device or its file remains")
+	}
+}
