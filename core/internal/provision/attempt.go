@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/chandler-storage/chandler/core/internal/backend"
 	"github.com/chandler-storage/chandler/core/internal/kube"
@@ -21,11 +23,14 @@ type attempt struct {
 	env    *world.Env
 	intent *record.Intent
 	stored *corev1.ConfigMap // nil until the first save
+	// savedAt is when the last save was sent: until then nobody had abandoned the intent.
+	savedAt time.Time
 }
 
 func (a *attempt) name() string { return record.VolumeName(a.intent.Claim.UID) }
 
 func (a *attempt) save(ctx context.Context) (err error) {
+	a.savedAt = time.Now()
 	if a.stored == nil {
 		a.stored, err = a.env.ConfigMaps.Create(ctx, a.env.Identity.NewIntent(a.intent))
 	} else {
@@ -55,10 +60,26 @@ func (a *attempt) record(ctx context.Context, made sdk.Volume) (*kube.Volume, er
 	if err != nil {
 		return nil, fmt.Errorf("backend %q returned a volume that cannot be used: %w; this is a fault in its plugin", a.intent.Backend, err)
 	}
+	if err := a.confirm(ctx); err != nil {
+		return nil, err
+	}
 	if volume, err = a.env.Volumes.Create(ctx, volume); err != nil {
 		return nil, fmt.Errorf("recording the volume: %w", err)
 	}
 	return volume, nil
+}
+
+// confirm checks, after a long call, that no other leader has abandoned the intent.
+// After a short one it need not: the other's pause leaves us time to record.
+func (a *attempt) confirm(ctx context.Context) error {
+	if backend := a.env.Backend(a.intent.Backend); backend != nil && time.Since(a.savedAt) < pause(backend)/2 {
+		return nil
+	}
+	if err := a.save(ctx); !apierrors.IsNotFound(err) {
+		return err
+	}
+	a.stored = nil // nothing else would lead to this volume, so it has to be recorded
+	return nil
 }
 
 func (a *attempt) deleteByName(ctx context.Context) error {
