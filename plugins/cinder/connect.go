@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -121,6 +122,11 @@ func (s Settings) credentials() (auth gophercloud.AuthOptions, where gophercloud
 		}
 	}()
 	auth, where, tlsConfig, err := clouds.Parse(append(options, clouds.WithCloudName(name))...)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("clouds.yaml or secure.yaml is empty; fill it in, or remove it")
+	} else if err != nil {
+		err = fmt.Errorf("reading cloud %q: %w", name, err)
+	}
 	return tidy(auth), where, tlsConfig, err
 }
 

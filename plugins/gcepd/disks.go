@@ -2,6 +2,7 @@ package gcepd
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"time"
 
@@ -49,6 +50,9 @@ func (c *cloud) list(ctx context.Context, filter, token string) (disks []clouddi
 			silent = append(silent, scope.Key)
 		}
 		for _, disk := range scope.Value.GetDisks() {
+			if parse(disk.GetSelfLink(), "disks").name == "" {
+				return nil, "", fmt.Errorf("the link %q is not one that this version can read as a disk's", disk.GetSelfLink())
+			}
 			disks = append(disks, diskOf(disk))
 		}
 	}

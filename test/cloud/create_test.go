@@ -132,6 +132,18 @@ func TestADuplicateGoesAndARestoredCopyStays(t *testing.T) {
 	})
 }
 
+func TestADiskThatIsRestoredInPlaceStaysOurs(t *testing.T) {
+	eachCloud(t, func(t *testing.T, a *account) {
+		d := a.start(nil)
+		_, ref := a.create(d, a.request(nil))
+		restored := a.Disks()[0]
+		restored.Snapshot = "nightly"
+		a.Put(restored)
+		must(t, a.delete(d, ref))
+		a.wantDisks(0)
+	})
+}
+
 func TestZones(t *testing.T) {
 	eachCloud(t, func(t *testing.T, a *account) {
 		d := a.start(nil)

@@ -67,6 +67,8 @@ func TestCloudsYAMLAsPeopleSaveIt(t *testing.T) {
 	}
 	_, err = a.open(t, values{"cloud": "lab", "clouds_file": writeFile(t, "clouds:\n  lab:\n    region_name: RegionOne\n")})
 	wantKind(t, err, sdk.Unknown, "no auth section")
+	_, err = a.open(t, values{"cloud": "lab", "clouds_file": writeFile(t, "")})
+	wantKind(t, err, sdk.Unknown, "is empty")
 	_, err = a.open(t, values{})
 	wantKind(t, err, sdk.Unknown, "OS_AUTH_URL")
 }
