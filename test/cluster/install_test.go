@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,6 +39,7 @@ class "vendor" {
 
 const installedValues = `
 image: {repository: ` + lab.Repository + `}
+node: {enabled: false}
 secrets: [vendor]
 plugins:
   - {name: minimal, image: "lab.test/minimal:dev", command: [cp, /usr/sbin/chandler-plugin-minimal, /plugins/]}
@@ -89,7 +91,8 @@ func TestHelmInstall(t *testing.T) {
 	t.Log("one of the two replicas leads")
 	web, leaders := &http.Client{Transport: &http.Transport{DialContext: c.Dial}}, 0
 	for _, pod := range installed {
-		response := harness.Must(web.Get("http://" + pod.Status.PodIP + ":9090/metrics"))(t)
+		response, err := web.Get("http://" + pod.Status.PodIP + ":9090/metrics")
+		check(t, err)
 		leaders += strings.Count(string(harness.Must(io.ReadAll(response.Body))(t)), "\nchandler_leader 1\n")
 		response.Body.Close()
 	}
@@ -142,6 +145,9 @@ func vendorImage(t *testing.T) string {
 	bin, archive := t.TempDir(), filepath.Join(t.TempDir(), "vendor.tar")
 	build := exec.Command("go", "build", "-o", filepath.Join(bin, "chandler-plugin-minimal"), "./examples/minimal")
 	build.Dir = harness.Root()
+	if full { // chandler's image then has no libraries
+		build.Args, build.Env = slices.Insert(build.Args, 2, "-trimpath"), append(os.Environ(), "CGO_ENABLED=0")
+	}
 	lab.Output(t, build)
 	pack := exec.Command("go", "run", "./image", "-o", archive, "-repository", "lab.test/minimal", "-plugins=", "-bin", harness.Build(t),
 		"-programs", "cp,"+filepath.Join(bin, "chandler-plugin-minimal"))
