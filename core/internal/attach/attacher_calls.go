@@ -27,9 +27,7 @@ func (a *Attacher) attach(ctx context.Context, f Facts) error {
 	}
 	ledger := Ledger{Backend: f.Backend.Name, Location: ref.Location, Name: ref.Name, ID: ref.ID, Attributes: ref.Attributes, ProviderID: target.ProviderID}
 	if f.Ledger != nil {
-		// The earlier calls' machine is the one that Detach has to name.
-		ledger.SettlesAt, ledger.ProviderID = f.Ledger.SettlesAt, cmp.Or(f.Ledger.ProviderID, target.ProviderID)
-		target.ProviderID = ledger.ProviderID
+		ledger.SettlesAt = f.Ledger.SettlesAt
 	}
 	var metadata map[string]string
 	ledger.Calling = AttachCall

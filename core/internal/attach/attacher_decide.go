@@ -160,6 +160,8 @@ func decideAttach(f Facts) Step {
 		return step(Refuse, "volume %s is for one node at a time, and node %s has it", name, f.Elsewhere.Spec.NodeName)
 	case f.Node == nil && !f.Standalone:
 		return step(Refuse, "there is no node %s", node)
+	case f.Ledger != nil && f.Ledger.ProviderID != "" && (f.Node == nil || f.Node.Spec.ProviderID != f.Ledger.ProviderID):
+		return step(Refuse, "node %s is no longer the machine %s, which may have the volume; delete this attachment to detach it there", node, f.Ledger.ProviderID)
 	case f.Backend == nil:
 		return step(Refuse, "backend %q is not in the configuration; put it back", f.backendName())
 	case !f.Backend.Up:

@@ -41,7 +41,7 @@ const (
 // ManagedNode is the annotation by which a kubelet leaves attaching to a controller.
 const ManagedNode = "volumes.kubernetes.io/controller-managed-attach-detach"
 
-// managedNodeShort is accepted too, on a Node that is written by hand.
+// managedNodeShort means the same. It is the name that the annotation often goes by.
 const managedNodeShort = "volumes.kubernetes.io/controller-managed-attach"
 
 func managed(node *corev1.Node) bool {

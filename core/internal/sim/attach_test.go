@@ -136,6 +136,10 @@ func TestAttaching(t *testing.T) {
 		name: "nor one whose backend points elsewhere", role: clustered, want: kept, events: []string{"point it back"},
 		given: given(plain, ask("n1"), func(s *scene) { s.a.Location = "elsewhere" }), then: steps(is("va:n1?"), withdraw("n1"), is("")),
 	}, {
+		name: "an attach is not repeated on another machine of the same name", role: clustered, want: kept, events: []string{"no longer the machine old"},
+		given: given(plain, n1(func(node *corev1.Node) { node.Spec.ProviderID = "old" }), refuse("Attach", errors.New("no answer")), ask("n1")),
+		then:  steps(n1(func(node *corev1.Node) { node.Spec.ProviderID = "new" }), mend, is("va:n1?"), withdraw("n1"), is("")),
+	}, {
 		name: "an agent attaches its own node's volume, and to no other node", role: &sim.Role{Agent: "n1"}, want: kept,
 		given: given(noting(record.Agent, "n1"), ask("n1"), ask("n2")), then: steps(is("cable:n1 va:n1 va:n2?"), withdraw("n1"), is("va:n2?")),
 	}, {
