@@ -5,9 +5,9 @@
 # A volume is the directory DIR/NAME, with the files "owner", "disk" and, while it is attached, "node".
 set -eu
 
-succeed() { jq -cn "$@"; exit 0; }
+# succeed takes more members for the reply, which must need no escaping.
+succeed() { echo "{\"status\": \"Success\"${1:+, $1}}"; exit 0; }
 fail() { jq -cn --arg kind "$1" --arg message "$2" '{status: "Failure", $kind, $message}'; exit 1; }
-option() { printf %s "$options" | jq -r --arg key "$1" '.[$key] // empty'; }
 
 call=$1
 case $call in
@@ -15,18 +15,20 @@ init | detach) options=$CHANDLER_OPTIONS ;;
 create | delete | attach | isattached) options=$2 ;;
 *) echo '{"status": "Not supported"}'; exit 1 ;;
 esac
-dir=$(option dir)
+# @sh quotes each value, so none of them is ever run. The name is always a DNS label.
+dir='' name='' installation='' size='' modes='' access=''
+eval "$(printf %s "$options" | jq -r 'def get($key): .[$key] // ""; @sh "dir=\(get("dir"))
+  name=\(get("kubernetes.io/pvOrVolumeName")) installation=\(get("chandler.storage/installation"))
+  size=\(get("chandler.storage/size")) modes=\(get("chandler.storage/accessModes")) access=\(get("kubernetes.io/readwrite"))"')"
 case $dir in /?*) ;; *) fail invalid 'the option "dir" must be an absolute path' ;; esac
 
 if [ "$call" = init ]; then
   mkdir -p "$dir"
   # The mark tells this directory from an empty one at the same path, as when a disk is not mounted.
   [ -L "$dir/.location" ] || ln -sn "$(od -An -N8 -tx1 /dev/urandom | tr -d ' ')" "$dir/.location" || true
-  succeed --arg location "$(readlink "$dir/.location")" '{status: "Success", capabilities: {attach: true}, $location}'
+  succeed "\"location\": \"$(readlink "$dir/.location")\""
 fi
 
-name=$(option kubernetes.io/pvOrVolumeName) # always a DNS label
-installation=$(option chandler.storage/installation)
 volume=$dir/${name:?} node=${3-}
 link=/dev/flexloop-$name # unlike /dev/loopN, it can never come to mean another volume
 holder=$(cat "$volume/node" 2>/dev/null || true)
@@ -37,9 +39,8 @@ device() { losetup --noheadings --output NAME --associated "$volume/disk"; }
 
 case $call in
 create)
-  case $(option chandler.storage/accessModes) in *Many*) fail invalid "a loop device is for one node at a time" ;; esac
+  case $modes in *Many*) fail invalid "a loop device is for one node at a time" ;; esac
   if [ ! -s "$volume/disk" ]; then
-    size=$(option chandler.storage/size)
     mkdir -p "$volume"
     chmod 700 "$volume"
     echo "$installation" >"$volume/owner"
@@ -48,7 +49,7 @@ create)
       fail invalid "$dir cannot hold a file of $size bytes"
     fi
   fi
-  succeed --arg size "$(stat -c %s "$volume/disk")" '{status: "Success", volume: {$size}}'
+  succeed "\"volume\": {\"size\": $(stat -c %s "$volume/disk")}"
   ;;
 delete)
   [ -z "$holder" ] || fail "in use" "$name is attached to $holder"
@@ -58,11 +59,11 @@ attach)
   [ -s "$volume/disk" ] || fail "not found" "there is no volume $name"
   [ "${holder:-$node}" = "$node" ] || fail "in use" "$name is attached to $holder"
   echo "$node" >"$volume/node"
-  if [ "$(option kubernetes.io/readwrite)" = ro ]; then set -- --read-only; else set --; fi
+  if [ "$access" = ro ]; then set -- --read-only; else set --; fi
   loop=$(device)
   [ -n "$loop" ] || loop=$(losetup "$@" --find --show "$volume/disk")
   ln -sfn "$loop" "$link"
-  succeed --arg device "$link" '{status: "Success", $device}'
+  succeed "\"device\": \"$link\""
   ;;
 detach)
   if [ "$holder" = "$node" ]; then
@@ -75,7 +76,7 @@ detach)
   fi
   ;;
 isattached)
-  succeed --arg holder "$holder" --arg node "$node" '{status: "Success", attached: ($holder == $node)}'
+  if [ "$holder" = "$node" ]; then succeed '"attached": true'; else succeed '"attached": false'; fi
   ;;
 esac
-succeed '{status: "Success"}'
+succeed

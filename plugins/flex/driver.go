@@ -160,8 +160,10 @@ func (d *driver) isAttached(ctx context.Context, opts options, node sdk.Node) (b
 		return false, nil
 	case err != nil:
 		return false, err
+	case answer.Attached == nil: // silence must not pass for a finished detach
+		return false, fmt.Errorf(`%s isattached printed no "attached"; give true or false`, d.script.name())
 	}
-	return answer.Attached, nil
+	return *answer.Attached, nil
 }
 
 // await returns once isattached agrees, since a script may only have begun the change.

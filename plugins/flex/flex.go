@@ -33,7 +33,7 @@ func (s Settings) Validate() error {
 
 type parameters struct {
 	FSType  string            `chandler:"fs_type" aliases:"fstype" default:"ext4" enum:"ext4,xfs" doc:"File system that a node puts on a new block volume."`
-	Options map[string]string `chandler:"options" doc:"Passed to create and attach, over those of the backend."`
+	Options map[string]string `chandler:"options" doc:"Passed on every call for a volume, over those of the backend. They are stored with the volume."`
 }
 
 func (p parameters) Validate() error { return checkOptions(p.Options) }

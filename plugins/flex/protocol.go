@@ -58,7 +58,7 @@ type reply struct {
 	Location string  `json:"location"`
 	Volume   created `json:"volume"`
 	Device   string  `json:"device"`
-	Attached bool    `json:"attached"`
+	Attached *bool   `json:"attached"`
 }
 
 // created is the answer to create. Without a directory, the volume is a block device.
