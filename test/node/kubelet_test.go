@@ -3,6 +3,7 @@
 package node_test
 
 import (
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -48,6 +49,11 @@ func TestOnRealKubelets(t *testing.T) {
 			s.finish("kept", "kept")
 		},
 	})
+	release(t, c, "--set", "takeover.binder=true,takeover.attach=true", "--set-file", "node.config="+os.DevNull)
+	if mounts := c.Kubectl(t, "get", "pods", "-n", home, "-l", "app.kubernetes.io/component=node", "-o", "jsonpath={..volumes[*].name}"); mounts != "kubelet dev tmp kubelet dev tmp" {
+		t.Errorf("without per-node backends, the agents have the volumes %q", mounts)
+	}
+	together("agents without credentials", map[string]func(site){"raw block": rawBlock})
 	if listed := c.Kubectl(t, "get", "nodes", "-o", "jsonpath={..volumesAttached}") + c.Kubectl(t, "get", "volumeattachments", "-o", "name"); listed != "" {
 		t.Errorf("still on record as attached: %s", listed)
 	}

@@ -124,15 +124,17 @@ func (s site) claim(name, class, size string, changes ...func(*corev1.Persistent
 	})
 }
 
+func volumesOf(claim string) []corev1.Volume {
+	return []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
+}
+
 // schedule makes a pod that has the claim at /data, and leaves it to the scheduler to honour the node.
 func (s site) schedule(name, claim, node string, changes ...func(*corev1.PodSpec)) *corev1.Pod {
 	s.T.Helper()
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
 		TerminationGracePeriodSeconds: new(int64(1)), AutomountServiceAccountToken: new(false),
 		Containers: []corev1.Container{{Name: "main", Image: lab.Busybox, VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}}},
-		Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
-		}}},
+		Volumes:    volumesOf(claim),
 	}}
 	if node != "" {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}

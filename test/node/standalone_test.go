@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/chandler-storage/chandler/test/harness"
 )
 
@@ -40,11 +43,11 @@ class "block" {
 	refused("attached to left", "detach", "data", "--node", "right")
 	s.Run("detach", "data")
 
-	const node = "{apiVersion: v1, kind: Node, metadata: {name: right, annotations: {volumes.kubernetes.io/controller-managed-attach: 'true'}}}"
-	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeName: right, volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}"
-	if got := s.Try("---\n"+node+"\n---\n"+pod, "apply", "-f", "-"); got.Code != 0 {
-		t.Fatalf("%+v", got)
-	}
+	harness.Must(s.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: "right", Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach": "true"},
+	}}, metav1.CreateOptions{}))(t)
+	pods := s.API.CoreV1().Pods(s.Namespace)
+	harness.Must(pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "user"}, Spec: corev1.PodSpec{NodeName: "right", Volumes: volumesOf("data")}}, metav1.CreateOptions{}))(t)
 	harness.Eventually(t, "the node to list the volume", func() bool { return strings.Contains(s.Run("get", "node", "right", "-o", "json"), volume) })
 	if data := harness.Must(os.ReadFile(device))(t); !strings.HasPrefix(string(data), "sector") {
 		t.Errorf("on the second node the device starts with %q", data[:6])
@@ -52,7 +55,7 @@ class "block" {
 	refused("pod user uses", "detach", "data")
 
 	s.Run("attach", "data", "--node", "right")
-	s.Run("delete", "pod", "user", "--yes")
+	check(t, pods.Delete(t.Context(), "user", metav1.DeleteOptions{}))
 	s.Release("data")
 	refused("was deleted", "attach", "data", "--node", "right")
 	s.Run("detach", "data")

@@ -1,14 +1,6 @@
-{{- if trim .Values.node.config }}
+{{- if and .Values.rbac.create (trim .Values.node.config) }}
 {{- $name := printf "%s-node" (include "chandler.name" .) }}
 {{- $clusterName := printf "%s-node" (include "chandler.clusterName" .) }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "chandler.labels" . | nindent 4 }}
-{{- if .Values.rbac.create }}
----
 # RBAC cannot tell one node from another. The policy in node-policy.yaml narrows every write here.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -69,6 +61,5 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ $.Release.Namespace | quote }}
-{{- end }}
 {{- end }}
 {{- end }}

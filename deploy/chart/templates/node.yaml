@@ -10,7 +10,15 @@
 {{- end }}
 {{- end }}
 {{- if $node.enabled }}
+# Even with no rights: an upgrade cannot take serviceAccountName off a DaemonSet again.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
 {{- if $perNode }}
+---
 apiVersion: v1
 kind: Secret
 metadata:
@@ -41,11 +49,8 @@ spec:
         {{- include "chandler.labels" . | nindent 8 }}
         app.kubernetes.io/component: node
     spec:
-      {{- if $perNode }}
       serviceAccountName: {{ $name }}
-      {{- else }}
-      automountServiceAccountToken: false
-      {{- end }}
+      automountServiceAccountToken: {{ $perNode }}
       enableServiceLinks: false
       {{- if and $perNode .Values.plugins }}
       securityContext: {{ toJson .Values.podSecurityContext }}
@@ -78,7 +83,6 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
-          # Ready means that the kubelet has registered the driver.
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 3
