@@ -3,7 +3,6 @@
 package csi_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -17,12 +16,9 @@ const sanity = "github.com/kubernetes-csi/csi-test/v5/cmd/csi-sanity@v5.6.0"
 
 func TestSanity(t *testing.T) {
 	d := start(t, "loopdisk", loopdisk)
-	// xfs, since growing a mounted ext4 needs CAP_SYS_RESOURCE, which a sandbox may lack.
-	parameters := filepath.Join(d.dir, "parameters.yaml")
-	check(t, os.WriteFile(parameters, []byte("fs_type: xfs\n"), 0o600))
 	out, err := exec.Command("go", "run", sanity, "--ginkgo.no-color", "--ginkgo.v", "--csi.endpoint", "unix://"+d.socket,
 		"--csi.mountdir", filepath.Join(d.dir, "mount"), "--csi.stagingdir", filepath.Join(d.dir, "staging"),
-		"--csi.testvolumeparameters", parameters, "--csi.testvolumesize", "335544320", "--csi.testvolumeexpandsize", "671088640").CombinedOutput()
+		"--csi.testvolumesize", "33554432", "--csi.testvolumeexpandsize", "67108864").CombinedOutput()
 	summary := regexp.MustCompile(`SUCCESS! -- [1-9]\d+ Passed \| 0 Failed.*`).Find(out)
 	if err != nil || summary == nil {
 		t.Fatalf("%v\n%s", err, out)

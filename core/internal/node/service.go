@@ -42,7 +42,7 @@ type Service struct {
 
 // NewService returns a service that works on this machine.
 func NewService(opts Options) *Service {
-	return &Service{opts: opts, mounter: mount.NewSafeFormatAndMount(mount.NewWithoutSystemd(""), exec.New())}
+	return &Service{opts: opts, mounter: mount.NewSafeFormatAndMount(newMounter(), exec.New())}
 }
 
 // NodeGetInfo implements [csi.NodeServer].

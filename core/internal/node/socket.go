@@ -83,6 +83,8 @@ func (s *Socket) Run(ctx context.Context) error {
 	}
 	defer time.AfterFunc(finishTime, s.Stop).Stop()
 	s.GracefulStop()
-	<-served
+	if err := <-served; !errors.Is(err, grpc.ErrServerStopped) { // that is, before it had begun
+		return err
+	}
 	return nil
 }

@@ -88,7 +88,7 @@ func (s *Service) stageDevice(ctx context.Context, req *csi.NodeStageVolumeReque
 		return nil
 	}
 
-	found, err := s.mounter.GetDiskFormat(device)
+	found, err := s.contentOf(device)
 	switch {
 	case err != nil:
 		return status.Errorf(codes.Internal, "blkid cannot tell what is on %s, so it is left alone: %v", device, err)

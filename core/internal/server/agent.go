@@ -47,7 +47,7 @@ type agent struct {
 
 // RunAgent serves the kubelet, and runs the per-node backends, until ctx ends.
 //
-// Mounting waits for neither the API nor a plugin: pods must be able to start and
+// Mounting waits for neither the API nor a backend: pods must be able to start and
 // stop while those are away.
 func RunAgent(ctx context.Context, opts AgentOptions) error {
 	a := &agent{server: &server{Options: opts.Options, metrics: metrics.New()}, node: opts.Node, provisioner: opts.Provisioner}

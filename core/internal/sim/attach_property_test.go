@@ -53,6 +53,7 @@ type fleet struct {
 
 	kubelets map[string]*modelKubelet // guarded by the panel's lock
 	calm     atomic.Bool
+	refusal  atomic.Value // the backend's Refuse, which changes while late calls land
 	process  *sim.Process
 	tally    *fleetTally
 
@@ -86,6 +87,8 @@ func newFleet(t *testing.T, seed uint64, tally *fleetTally) *fleet {
 	f.Configured = []config.Class{sim.Class("gold", config.ReclaimDelete, "a")}
 	f.panel = newPatchPanel(f.Backend("a"))
 	f.panel.changing = f.judge
+	f.refusal.Store(refusing("", nil))
+	f.Backend("a").Refuse = func(call string) error { return f.refusal.Load().(func(string) error)(call) }
 	f.Backend("a").Destroying = func(name string, _ sim.Disk) {
 		if slices.ContainsFunc(f.panel.all(), func(c cable) bool { return c.disk == name }) {
 			t.Errorf("%s was deleted while it was attached", name)
@@ -152,7 +155,7 @@ func (f *fleet) run() {
 	}
 
 	f.calm.Store(true)
-	f.Backend("a").Refuse = nil
+	f.refusal.Store(refusing("", nil))
 	for _, name := range fleetNodes {
 		f.revive(f.kubelets[name])
 	}
@@ -194,9 +197,9 @@ func (f *fleet) disturb() {
 		f.Kill(f.process)
 		f.process = f.Start(sim.Standalone, f.gate)
 	case draw < 18:
-		f.Backend("a").Refuse = refusing([]string{"Attach", "Detach"}[f.random.IntN(2)], sdk.Errorf(sdk.Kind(f.random.IntN(7)), "refused"))
+		f.refusal.Store(refusing([]string{"Attach", "Detach"}[f.random.IntN(2)], sdk.Errorf(sdk.Kind(f.random.IntN(7)), "refused")))
 	default:
-		f.Backend("a").Refuse = nil
+		f.refusal.Store(refusing("", nil))
 	}
 }
 
