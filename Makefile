@@ -27,7 +27,8 @@ test-e2e:
 	test/lab/install.sh
 	go mod download
 	PATH="$(LAB)/kubernetes/bin:$$PATH" go test -tags e2e -timeout 25m -parallel 8 \
-		$$(grep -rl --include='*_test.go' '^//go:build.*e2e' core plugins examples test | grep -v $(addprefix -e ^,$(MODULES)) | xargs -n1 dirname | sort -u | sed 's|^|./|')
+		$$(grep -rl --include='*_test.go' '^//go:build.*e2e' core deploy plugins examples test | grep -v $(addprefix -e ^,$(MODULES)) | xargs -n1 dirname | sort -u | sed 's|^|./|')
+	for module in $(MODULES); do go -C $$module test -tags e2e ./... || exit; done
 
 test-race:
 	CHANDLER_TEST_RACE=1 go test -race ./core/... ./internal/... ./sdk/... ./plugins/internal/dirvol ./test/chaos ./test/recovery
@@ -35,6 +36,11 @@ test-race:
 soak:
 	go test ./core/internal/sim -run 'TestSimulation$$' -v -timeout 0 -sequences 100000
 	go test ./test/chaos -v -timeout 0 -kills 1000
+
+bench:
+	test/lab/install.sh kubernetes
+	go -C test/bench test -tags e2e -v -timeout 0 . -claims 1000 -slow-claims 100 -rounds 3 -chart $(CURDIR)/docs/performance.svg
+	go test ./core/internal/bind -run '^$$' -bench Match
 
 image:
 	go -C tools run ./image -tag $(TAG)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/chandler-storage/chandler/plugins/hostpath"
 	"github.com/chandler-storage/chandler/sdk"
@@ -58,6 +59,9 @@ func (d *driver) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume,
 	if d.has("indiscreet") {
 		fmt.Fprintln(os.Stderr, "logging in with", os.Getenv("PASSWORD"))
 		return sdk.Volume{}, fmt.Errorf("cannot log in with %s", os.Getenv("PASSWORD"))
+	}
+	if d.has("slow") {
+		time.Sleep(2 * time.Second)
 	}
 	volume, err := d.abilities.Create(ctx, req)
 	if d.has("mute") { // it acts, and never answers

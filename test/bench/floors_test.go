@@ -1,0 +1,97 @@
+//go:build e2e
+
+package bench_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/bbolt"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/chandler-storage/chandler/test/harness"
+	"github.com/chandler-storage/chandler/test/lab"
+)
+
+// writesPerClaim is the claim, the intent and its deletion, the volume, three for the binding, and an event.
+const writesPerClaim = 8
+
+// apiFloor returns the claims a second of a bare client that makes our writes, and decides nothing.
+func (a *arena) apiFloor(t *testing.T, count int) float64 {
+	a.RestartManager(t, append([]string{lab.NoBinder}, unthrottled...)...)
+	s, ctx, api := subject{Client: a.client(t)}, t.Context(), a.API.CoreV1()
+	claims, intents, volumes := api.PersistentVolumeClaims(s.Namespace), api.ConfigMaps("chandler-system"), api.PersistentVolumes()
+	create, update := metav1.CreateOptions{}, metav1.UpdateOptions{}
+	began := time.Now()
+	inParallel(t, count, func(i int) error {
+		claim, err := claims.Create(ctx, harness.NewClaim(fmt.Sprint("c", i), "floor", "1Mi"), create)
+		if err != nil {
+			return err
+		}
+		meta := metav1.ObjectMeta{Name: "pvc-" + string(claim.UID)}
+		ref := corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+		volume := &corev1.PersistentVolume{ObjectMeta: meta, Spec: corev1.PersistentVolumeSpec{
+			AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, ClaimRef: &ref,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + meta.Name}},
+		}}
+		for _, write := range []func(){
+			func() {
+				_, err = intents.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"intent": strings.Repeat("x", 400)}}, create)
+			},
+			func() { volume, err = volumes.Create(ctx, volume, create) },
+			func() { err = intents.Delete(ctx, meta.Name, metav1.DeleteOptions{}) },
+			func() { volume.Status.Phase = corev1.VolumeBound; _, err = volumes.UpdateStatus(ctx, volume, update) },
+			func() { claim.Spec.VolumeName = volume.Name; claim, err = claims.Update(ctx, claim, update) },
+			func() { claim.Status.Phase = corev1.ClaimBound; _, err = claims.UpdateStatus(ctx, claim, update) },
+			func() {
+				_, err = api.Events(s.Namespace).Create(ctx, &corev1.Event{ObjectMeta: meta, InvolvedObject: ref}, create)
+			},
+		} {
+			if write(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	rate := float64(count) / time.Since(began).Seconds()
+
+	// There is no binder to release these.
+	all := s.Volumes()
+	inParallel(t, len(all), func(i int) error {
+		all[i].Status.Phase = corev1.VolumeReleased
+		if _, err := volumes.UpdateStatus(ctx, &all[i], update); err != nil {
+			return err
+		}
+		return volumes.Delete(ctx, all[i].Name, metav1.DeleteOptions{})
+	})
+	s.clear(t)
+	harness.Eventually(t, "the claims to go", func() bool { return len(s.Claims()) == 0 })
+	return rate
+}
+
+// boltFloor returns the claims a second of bare bbolt committing our writes, as
+// many to a commit as the load has clients.
+func boltFloor(t *testing.T, count int) float64 {
+	db := harness.Must(bbolt.Open(filepath.Join(t.TempDir(), "floor.db"), 0o600, nil))(t)
+	defer db.Close()
+	value, began := make([]byte, 700), time.Now()
+	for first := 0; first < count; first += clients {
+		for write := range writesPerClaim {
+			if err := db.Update(func(tx *bbolt.Tx) error {
+				bucket, err := tx.CreateBucketIfNotExists([]byte{byte(write % 4)})
+				for i := first; i < min(first+clients, count) && err == nil; i++ {
+					err = bucket.Put(binary.BigEndian.AppendUint32(nil, uint32(i)*2654435761), value) // scattered, as UIDs are
+				}
+				return err
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return float64(count) / time.Since(began).Seconds()
+}
