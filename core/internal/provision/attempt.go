@@ -72,7 +72,7 @@ func (a *attempt) record(ctx context.Context, made sdk.Volume) (*kube.Volume, er
 // confirm checks, after a long call, that no other leader has abandoned the intent.
 // After a short one it need not: the other's pause leaves us time to record.
 func (a *attempt) confirm(ctx context.Context) error {
-	if backend := a.env.Backend(a.intent.Backend); backend != nil && time.Since(a.savedAt) < pause(backend)/2 {
+	if backend := a.env.Backend(a.intent.Backend); backend != nil && time.Since(a.savedAt) < backend.Pause()/2 {
 		return nil
 	}
 	if err := a.save(ctx); !apierrors.IsNotFound(err) {

@@ -26,13 +26,6 @@ import (
 // intent is undone and the class's other backends get their turn.
 const refusalsToGiveUp = 3
 
-// recordingTime is the most that a record can still be on its way for: from a
-// request that timed out, or a leader that does not know yet that it is deposed.
-const recordingTime = 30 * time.Second
-
-// pause is the wait between abandoning an intent and the first delete.
-func pause(backend *status.Backend) time.Duration { return min(backend.Settle.Duration, recordingTime) }
-
 // Facts is all that the next step for one claim depends on. Any pointer may be nil.
 type Facts struct {
 	Identity record.Identity
@@ -206,7 +199,7 @@ func decideIntent(f Facts) Step {
 
 func decideUndo(f Facts) Step {
 	undoing := fmt.Sprintf("undoing an unfinished call to backend %q", f.Intent.Backend)
-	switch quiet := f.Intent.AbandonedAt.Add(pause(f.Backend)); {
+	switch quiet := f.Intent.AbandonedAt.Add(f.Backend.Pause()); {
 	case f.Now.Before(quiet):
 		return wait(quiet, undoing+", whose volume may still be recorded")
 	case f.Intent.SettlesAt.IsZero():

@@ -108,7 +108,7 @@ func (c *Controller) sync(ctx context.Context, name string) (time.Duration, erro
 	step := Decide(f)
 	var err error
 	switch step.Action {
-	case Commit, Destroy, Mark, Scrub:
+	case Tidy, Commit, Destroy, Mark, Scrub:
 		if f, err = c.observeAfresh(ctx, name); err != nil {
 			return 0, err
 		}
@@ -151,7 +151,8 @@ func (c *Controller) observeAfresh(ctx context.Context, name string) (Facts, err
 		}
 	}
 	f := Observe(c.env.View, volume, claim)
-	if kube.Terminating(volume) && record.Stamped(volume) && !f.Intent {
+	lettingGo := kube.Terminating(volume) || f.policy() == corev1.PersistentVolumeReclaimRetain
+	if lettingGo && record.Stamped(volume) && !f.Intent {
 		// An earlier leader's intent may not have reached our cache.
 		intent, err := c.env.ConfigMaps.Fresh(ctx, c.env.Identity.IntentKey(name))
 		if err != nil {

@@ -52,7 +52,7 @@ const (
 type Step struct {
 	Action  Action
 	Message string
-	// Until is the end of the time to undo.
+	// Until is the end of the wait, where that is known.
 	Until time.Time
 }
 
@@ -68,6 +68,8 @@ func Decide(f Facts) Step {
 		return Step{}
 	case f.untidy():
 		return Step{Action: Tidy}
+	case f.policy() == corev1.PersistentVolumeReclaimRetain && f.Now.Before(f.intentMayComeUntil()):
+		return Step{Action: Wait, Until: f.intentMayComeUntil(), Message: "it is so new that its record has to stay a few seconds more"}
 	case f.policy() == corev1.PersistentVolumeReclaimRetain:
 		return Step{}
 	case kube.Terminating(volume) && !kube.HasFinalizer(volume, record.Finalizer):

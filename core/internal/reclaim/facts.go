@@ -105,13 +105,22 @@ func (f Facts) ended() bool {
 	return !f.owned() && (phase == corev1.VolumeReleased || phase == corev1.VolumeFailed)
 }
 
+// intentMayComeUntil is the time until which a second intent for a new volume may
+// still land, from a leader that saw its claim pending.
+func (f Facts) intentMayComeUntil() time.Time {
+	if f.Backend == nil || !record.Stamped(f.Volume) || !kube.HasFinalizer(f.Volume, record.Finalizer) {
+		return time.Time{}
+	}
+	return f.Volume.CreationTimestamp.Add(f.Backend.Pause())
+}
+
 // tidy sets our finalizer and annotations on a copy of the volume.
 func (f Facts) tidy(volume *kube.Volume) {
 	unclaimed, retained := kube.ClaimUID(volume) == "", f.policy() == corev1.PersistentVolumeReclaimRetain
 	static := !record.Stamped(volume)
 
 	// An intent must go before the record does, or it would be taken for a leak and undone.
-	needed := f.Intent || f.assigned() && !retained && (!static || !unclaimed || !kube.Terminating(volume))
+	needed := f.Intent || f.Now.Before(f.intentMayComeUntil()) || f.assigned() && !retained && (!static || !unclaimed || !kube.Terminating(volume))
 	if !needed {
 		kube.RemoveFinalizer(volume, record.Finalizer)
 	} else if !kube.Terminating(volume) {

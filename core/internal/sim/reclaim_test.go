@@ -50,6 +50,13 @@ func TestReclaiming(t *testing.T) {
 		name: "deleting a recycled volume deletes its storage, which nothing would record", given: func(s *scene) { s.released(recycle) },
 		then: steps(deleteVolume("pvc-C")), want: "",
 	}, {
+		name: "a deposed leader's late intent does not cost a retained volume its data",
+		given: func(s *scene) {
+			s.released(retain, func(v *kube.Volume) { v.CreationTimestamp, v.DeletionTimestamp = metav1.Now(), new(metav1.Now()) })
+			time.AfterFunc(5*time.Second, func() { s.intent() })
+		},
+		want: "a/pvc-C:c",
+	}, {
 		name: "changing Retain to Delete reclaims a released volume", given: func(s *scene) { s.released(retain) },
 		then: steps(editVolume("pvc-C", withPolicy(del))), want: "",
 	}, {

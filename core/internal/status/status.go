@@ -56,6 +56,10 @@ func OfBackend(block config.Backend, health backend.Status) Backend {
 	}
 }
 
+// Pause is how long a write to the API may still be on its way: from a request
+// that timed out, or a leader that does not know yet that it is deposed.
+func (b Backend) Pause() time.Duration { return min(b.Settle.Duration, 30*time.Second) }
+
 // Presumed returns a per-node backend as healthy and able, since only its agents know better.
 func (b Backend) Presumed() Backend {
 	b.Up, b.Can = true, backend.Abilities{Delete: true, Recycle: true, Resize: true}
