@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/record"
@@ -102,10 +103,13 @@ func readOnly(volume *kube.Volume) bool {
 }
 
 // Shared reports whether a CSI volume may be on several nodes at once. Kubernetes
-// allows that of any with ReadOnlyMany among its modes. For our own that is not
-// enough, since every node would get a device that it can write to.
+// allows that of any with a mode for many. Of our own devices, only a raw one may
+// have several writers. The node service cannot see to that: the kubelet tells it
+// only the first of a volume's modes.
 func Shared(volume *kube.Volume, provisioner string) bool {
-	modes := volume.Spec.AccessModes
-	return slices.Contains(modes, corev1.ReadWriteMany) ||
-		slices.Contains(modes, corev1.ReadOnlyMany) && (volume.Spec.CSI.Driver != provisioner || readOnly(volume))
+	manyWrite := slices.Contains(volume.Spec.AccessModes, corev1.ReadWriteMany)
+	if volume.Spec.CSI.Driver != provisioner || readOnly(volume) {
+		return manyWrite || slices.Contains(volume.Spec.AccessModes, corev1.ReadOnlyMany)
+	}
+	return manyWrite && ptr.Deref(volume.Spec.VolumeMode, corev1.PersistentVolumeFilesystem) == corev1.PersistentVolumeBlock
 }

@@ -86,8 +86,15 @@ func TestAttaching(t *testing.T) {
 		name: "a node that is out of service gives it up at once", given: given(plain, run("p", "n1")), want: kept,
 		then: steps(mounted, run("q", "n2"), stop("p"), briefly(n1(taintOutOfService), is(onN2))),
 	}, {
-		name: "a volume for many nodes goes to both", given: given(modes(corev1.ReadWriteMany), run("p", "n1"), run("q", "n2")), quiet: true, want: kept,
+		name: "a raw device for many nodes goes to both", quiet: true, want: kept,
+		given: given(func(v *kube.Volume) {
+			modes(corev1.ReadWriteMany)(v)
+			v.Spec.VolumeMode = new(corev1.PersistentVolumeBlock)
+		}, run("p", "n1"), run("q", "n2")),
 		then: steps(is("cable:n1 cable:n2 listed:n1 listed:n2 va:n1 va:n2"), stop("p"), is(onN2)),
+	}, {
+		name: "a file system for many writers does not", given: given(modes(corev1.ReadWriteOnce, corev1.ReadWriteMany), run("p", "n1")), want: kept,
+		then: steps(run("q", "n2"), is(onN1)), events: []string{"node n1 has it"},
 	}, {
 		name: "one that a single node may write to does not", given: given(modes(corev1.ReadWriteOnce, corev1.ReadOnlyMany), run("p", "n1")), want: kept,
 		then: steps(run("q", "n2"), is(onN1)),
