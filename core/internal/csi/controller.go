@@ -107,6 +107,10 @@ func (c *controller) ControllerPublishVolume(ctx context.Context, req *spec.Cont
 	if node.IsDirectory(req.GetVolumeContext()) {
 		return &spec.ControllerPublishVolumeResponse{}, nil
 	}
+	// Only this call hears of all a volume's modes. The kubelet tells a node just the first.
+	if err := fits(req.GetVolumeCapability(), req.GetVolumeContext()); err != nil {
+		return nil, err
+	}
 	device, err := c.plugin.Attach(ctx, sdk.AttachRequest{Volume: ref, Node: target, ReadOnly: req.GetReadonly() || node.ReadsOnly(req.GetVolumeCapability())})
 	answer := &spec.ControllerPublishVolumeResponse{}
 	if err == nil {
