@@ -44,8 +44,21 @@ func NewAttacher(env *world.Env) *Attacher {
 	})
 	env.Volumes.OnChange(func(before, after *kube.Volume) { a.wake(kube.Either(before, after).Name) })
 	env.Claims.OnChange(func(before, after *kube.Claim) { a.wake(kube.Either(before, after).Spec.VolumeName) })
+	ofNode := env.Attachments.NewIndex(nodeOf)
+	env.Nodes.OnChange(func(before, after *corev1.Node) {
+		if after == nil || bootOf(before) == bootOf(after) {
+			return
+		}
+		for _, attachment := range ofNode.Get(after.Name) {
+			if attachment.Spec.Attacher == env.Identity.Provisioner {
+				a.queue.Add(keyOf(attachment))
+			}
+		}
+	})
 	return a
 }
+
+func nodeOf(attachment *Attachment) []string { return []string{attachment.Spec.NodeName} }
 
 // keyOf falls back on the attachment's own name for one that names no volume.
 func keyOf(attachment *Attachment) string {

@@ -30,7 +30,11 @@ func (a *Attacher) attach(ctx context.Context, f Facts) error {
 		ledger.SettlesAt = f.Ledger.SettlesAt
 	}
 	var metadata map[string]string
-	ledger.Calling = AttachCall
+	ledger.Calling, ledger.Boot = AttachCall, bootOf(f.Node)
+	// The status stays as it is, since the device has most often survived and pods must not wait for the backend.
+	if f.Attachment.Status.Attached {
+		ledger.Calling, ledger.Boot = ReattachCall, f.Ledger.Boot
+	}
 	attachment, err := a.call(ctx, f, ledger, func(plugin backend.Backend) error {
 		device, err := plugin.Attach(ctx, sdk.AttachRequest{Volume: ref, Node: target, ReadOnly: readOnly(f.Volume)})
 		if err == nil {
@@ -43,9 +47,14 @@ func (a *Attacher) attach(ctx context.Context, f Facts) error {
 	}
 	a.env.Log.Info("attached", "volume", f.Volume.Name, "node", target.Name, "backend", ledger.Backend)
 	return a.conclude(ctx, attachment, func(attachment *Attachment) error {
-		_, err := a.env.Attachments.UpdateStatus(ctx, attachment, func(attachment *Attachment) {
+		attachment, err := a.env.Attachments.UpdateStatus(ctx, attachment, func(attachment *Attachment) {
 			attachment.Status.Attached, attachment.Status.AttachmentMetadata, attachment.Status.AttachError = true, metadata, nil
 		})
+		if err == nil && ledger.Calling == ReattachCall {
+			answered := f.ended(ledger, false)
+			answered.Boot = bootOf(f.Node)
+			_, err = a.note(ctx, attachment, answered)
+		}
 		return err
 	})
 }

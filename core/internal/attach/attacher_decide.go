@@ -77,6 +77,12 @@ func (f Facts) agent() string {
 	return ""
 }
 
+// restarted reports whether the node may have lost the device: a machine that is
+// rebuilt under its old name comes back without its disks, and nothing else says so.
+func (f Facts) restarted() bool {
+	return f.Node != nil && f.Ledger != nil && f.Ledger.Boot != "" && f.Ledger.Boot != bootOf(f.Node)
+}
+
 // Action is what to do next for an attachment.
 type Action int
 
@@ -115,7 +121,7 @@ func Decide(f Facts) Step {
 		return Step{}
 	case kube.Terminating(attachment) && !kube.HasFinalizer(attachment, Finalizer):
 		return Step{}
-	case !kube.Terminating(attachment) && attachment.Status.Attached:
+	case !kube.Terminating(attachment) && attachment.Status.Attached && !f.restarted():
 		return Step{}
 	case f.LedgerErr != nil:
 		return step(Refuse, "%v", f.LedgerErr)

@@ -5,18 +5,22 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/sdk"
 )
 
-// Call is one of the two calls that an attachment needs.
+// Call is one of the calls that an attachment needs.
 type Call string
 
 // The calls.
 const (
 	AttachCall Call = "attach"
 	DetachCall Call = "detach"
+	// ReattachCall is an Attach for an attachment whose status already says attached.
+	ReattachCall Call = "reattach"
 )
 
 // Ledger is written on an attachment before the first call. It holds all that a
@@ -28,6 +32,8 @@ type Ledger struct {
 	ID         string            `json:"id"`
 	Attributes map[string]string `json:"attributes,omitempty"`
 	ProviderID string            `json:"providerID,omitempty"`
+	// Boot is the start of the node for which the status speaks.
+	Boot string `json:"boot,omitempty"`
 
 	// Calling is the call that was last begun, until its failure has been noted.
 	Calling Call `json:"calling,omitempty"`
@@ -68,5 +74,13 @@ func (l Ledger) ref() sdk.Ref {
 // unanswered reports whether a call was begun and nothing says how it ended. A
 // successful Attach shows in the status, which saves a write.
 func (l Ledger) unanswered(attachment *Attachment) bool {
-	return l.Calling == DetachCall || l.Calling == AttachCall && !attachment.Status.Attached
+	return l.Calling != "" && (l.Calling != AttachCall || !attachment.Status.Attached)
+}
+
+// bootOf changes when a node restarts or registers anew. It is empty without a node.
+func bootOf(node *corev1.Node) string {
+	if node == nil {
+		return ""
+	}
+	return string(node.UID) + "/" + node.Status.NodeInfo.BootID
 }

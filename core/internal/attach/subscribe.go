@@ -12,7 +12,7 @@ import (
 // subscribe wakes just the disks that a change bears on. Nothing is rescanned on a timer.
 func (r *Reconciler) subscribe() {
 	env := r.env
-	ofNode := env.Attachments.NewIndex(func(attachment *Attachment) []string { return []string{attachment.Spec.NodeName} })
+	ofNode := env.Attachments.NewIndex(nodeOf)
 	env.Volumes.OnChange(func(before, after *kube.Volume) { r.wake(diskOfVolume(before), diskOfVolume(after)) })
 	env.Claims.OnChange(func(before, after *kube.Claim) { r.wakeClaim(kube.Key(kube.Either(before, after))) })
 	env.Attachments.OnChange(func(before, after *Attachment) { r.wakeAttachment(kube.Either(before, after)) })

@@ -57,6 +57,7 @@ func TestAttaching(t *testing.T) {
 	briefly := func(change, check func(*scene)) func(*scene) {
 		return func(s *scene) { change(s); sim.Pass(5 * time.Minute); check(s) }
 	}
+	unplug := func(s *scene) { s.a.Attacher.(*patchPanel).set(cable{"pvc-C", "n1"}, false) }
 	mend, mounted, unmounted := refuse("", nil), n1(reportInUse("pvc-C")), n1(reportInUse())
 	onN1, onN2 := pluggedInto("n1"), pluggedInto("n2")
 	clustered := &sim.Role{} // the cluster's own controller makes the attachments
@@ -98,6 +99,16 @@ func TestAttaching(t *testing.T) {
 	}, {
 		name: "one that a single node may write to does not", given: given(modes(corev1.ReadWriteOnce, corev1.ReadOnlyMany), run("p", "n1")), want: kept,
 		then: steps(run("q", "n2"), is(onN1)),
+	}, {
+		name: "a node that restarts without its disks gets them back", given: given(plain, run("p", "n1")), want: kept,
+		then: steps(is(onN1), unplug, n1(func(node *corev1.Node) { node.Status.NodeInfo.BootID = "second" }), is(onN1), stop("p"), is("")),
+	}, {
+		name: "so does one that registers anew, once the backend is willing", role: clustered, given: given(plain, ask("n1")), want: kept,
+		then: steps(unplug, refuse("Attach", errors.New("no answer")), func(s *scene) {
+			s.Nodes.Remove("n1")
+			s.Nodes.Add(kubeletNode("n1"))
+		}, is("va:n1"), mend, is("cable:n1 va:n1"), withdraw("n1"), is("")),
+		events: []string{"no answer"},
 	}, {
 		name: "a failed attach holds the volume until a detach has succeeded", want: kept,
 		given:  given(plain, refuse("Attach", errors.New("no answer")), run("p", "n1")),
