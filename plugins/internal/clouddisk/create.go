@@ -81,10 +81,8 @@ func (j *creation) look(ctx context.Context, c *change) (done bool, _ error) {
 		return false, err
 	}
 	keep, surplus := choose(disks)
-	for _, disk := range surplus {
-		if err := j.discard(ctx, disk, keep == nil); err != nil {
-			return false, err
-		}
+	if err := j.discard(ctx, surplus, keep == nil); err != nil {
+		return false, err
 	}
 	switch {
 	case keep != nil:
@@ -96,14 +94,15 @@ func (j *creation) look(ctx context.Context, c *change) (done bool, _ error) {
 	return false, c.push(ctx, func(ctx context.Context) error { return j.send(ctx, c) })
 }
 
-// discard removes a failed or second disk. If it was the one hope of this call, that ends the call.
-func (j *creation) discard(ctx context.Context, disk Disk, noOther bool) error {
-	var verdict error
-	if noOther && disk.ID == j.madeID {
-		verdict = sdk.Errorf(sdk.Exhausted, "disk %s ended in state %q and was removed: %s", disk.ID, disk.Status, j.cloud.Fault(ctx, disk))
-	}
-	if err := j.destroy(ctx, disk.ID, sdk.Ref{Name: j.order.Name}); err != nil {
-		return Inconclusive(fmt.Errorf("removing disk %s, which is failed or a duplicate: %w", disk.ID, err))
+// discard removes failed and second disks. If one was the one hope of this call, that ends the call.
+func (j *creation) discard(ctx context.Context, disks []Disk, noOther bool) (verdict error) {
+	for _, disk := range disks {
+		if noOther && disk.ID == j.madeID {
+			verdict = sdk.Errorf(sdk.Exhausted, "disk %s ended in state %q and was removed: %s", disk.ID, disk.Status, j.cloud.Fault(ctx, disk))
+		}
+		if err := j.destroy(ctx, disk.ID, sdk.Ref{Name: j.order.Name}); err != nil {
+			return Inconclusive(fmt.Errorf("removing disk %s, which is failed or a duplicate: %w", disk.ID, err))
+		}
 	}
 	return verdict
 }
