@@ -20,6 +20,7 @@ builds:
   - { <<: *build, id: flex, binary: chandler-plugin-flex, main: ./plugins/flex/cmd/chandler-plugin-flex }
   - { <<: *build, id: gcepd, binary: chandler-plugin-gcepd, main: ./plugins/gcepd/cmd/chandler-plugin-gcepd }
   - { <<: *build, id: hostpath, binary: chandler-plugin-hostpath, main: ./plugins/hostpath/cmd/chandler-plugin-hostpath }
+  - { <<: *build, id: nfs, binary: chandler-plugin-nfs, main: ./plugins/nfs/cmd/chandler-plugin-nfs }
 
 # chandler finds the plugins that lie beside it, so an unpacked archive is ready to run.
 archives:
