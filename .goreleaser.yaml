@@ -21,6 +21,7 @@ builds:
   - { <<: *build, id: gcepd, binary: chandler-plugin-gcepd, main: ./plugins/gcepd/cmd/chandler-plugin-gcepd }
   - { <<: *build, id: hostpath, binary: chandler-plugin-hostpath, main: ./plugins/hostpath/cmd/chandler-plugin-hostpath }
   - { <<: *build, id: nfs, binary: chandler-plugin-nfs, main: ./plugins/nfs/cmd/chandler-plugin-nfs }
+  - { <<: *build, id: ontap, binary: chandler-plugin-ontap, main: ./plugins/ontap/cmd/chandler-plugin-ontap }
 
 # chandler finds the plugins that lie beside it, so an unpacked archive is ready to run.
 archives:

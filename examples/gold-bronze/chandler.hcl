@@ -1,0 +1,32 @@
+# Gold on NetApp, bronze on NFS. Put in your own addresses, and then:
+#
+#   export FILER_PASSWORD=...
+#   chandler serve -c chandler.hcl &      # beside a cluster, add --kubeconfig FILE
+#   chandler apply --wait -f claims.yaml
+#   chandler get pv
+
+backend "ontap" "filer" {
+  endpoint = "https://filer.example.com"
+  svm      = "k8s"
+  username = "chandler"
+  password = env("FILER_PASSWORD")
+  # ca_certificate = file("filer-ca.pem")
+}
+
+backend "nfs" "share" {
+  server = "10.0.0.5"
+  export = "/srv/k8s"
+}
+
+# A FlexVol for each claim, or a directory once the filer is full.
+class "gold" {
+  use "filer" { snapshot_policy = "default" }
+  use "share" {}
+}
+
+# A directory for each claim, emptied and offered again when the claim ends.
+class "bronze" {
+  default = true
+  reclaim = "recycle"
+  use "share" {}
+}

@@ -1,0 +1,122 @@
+package ontap
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Create makes the FlexVol, with its stamp and junction, in one job.
+func (d *driver) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume, error) {
+	var params Parameters
+	if err := req.Parameters.Decode(&params); err != nil {
+		return sdk.Volume{}, err
+	}
+	want, err := d.draft(req, params)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	address, err := d.dataAddress(ctx, want.Name)
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	v, err := d.stamped(ctx, req.Name)
+	if v == nil && err == nil {
+		v, err = d.build(ctx, want, params.Aggregates)
+	}
+	if err != nil {
+		return sdk.Volume{}, err
+	}
+	if err := d.checkOurs(v, req.Name); err != nil {
+		return sdk.Volume{}, err
+	}
+	if v.State != "online" {
+		return sdk.Volume{}, sdk.Errorf(sdk.Unavailable, "the FlexVol %s is not online (its state is %q); if that lasts, bring it online", v.Name, v.State)
+	}
+	if v.NAS.Path == "" { // a job can fail after making the volume and before mounting it
+		if v, err = d.patch(ctx, v, &flexVol{NAS: nas{Path: want.NAS.Path}}); err != nil {
+			return sdk.Volume{}, inconclusive(err)
+		}
+	}
+	if v.NAS.Path == "" || v.capacity() < req.Size {
+		return sdk.Volume{}, fmt.Errorf("the FlexVol %s exists, but is not mounted or is smaller than was asked", v.Name)
+	}
+	return v.served(address), nil
+}
+
+func (d *driver) draft(req sdk.CreateRequest, p Parameters) (*flexVol, error) {
+	size, err := sizeFor(req.Size, p.reserve())
+	if err != nil {
+		return nil, err
+	}
+	name := flexVolName(req.Name)
+	permissions, _ := strconv.Atoi(strconv.FormatUint(uint64(p.Mode), 8)) // octal digits are decimal ones too
+	v := &flexVol{
+		reference: reference{Name: name}, SVM: reference{Name: d.settings.SVM}, Style: "flexvol", Size: size,
+		SnapshotPolicy: reference{Name: p.SnapshotPolicy},
+		NAS: nas{
+			Path: path.Join(p.JunctionPath, name), SecurityStyle: "unix", ExportPolicy: reference{Name: p.ExportPolicy},
+			Permissions: &permissions, UID: p.UID, GID: p.GID,
+		},
+	}
+	v.Comment = v.commentWith(sdk.Stamp{Installation: d.installation, Name: req.Name, Claim: req.Claim})
+	v.QoS.Policy.Name, v.Space.Snapshot.ReservePercent, v.Guarantee.Type = p.QoSPolicy, new(p.reserve()), "none"
+	if p.Provisioning == "thick" {
+		v.Guarantee.Type = "volume"
+	}
+	return v, nil
+}
+
+// build returns the FlexVol with want's name, made on the first aggregate with room if there was none.
+func (d *driver) build(ctx context.Context, want *flexVol, aggregates []string) (v *flexVol, err error) {
+	if len(aggregates) == 0 {
+		svm, err := d.svm(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, aggregate := range svm.Aggregates {
+			aggregates = append(aggregates, aggregate.Name)
+		}
+	}
+	if len(aggregates) == 0 {
+		return nil, sdk.Errorf(sdk.Invalid, "SVM %s has no aggregates assigned; assign some, or set aggregates in the class", d.settings.SVM)
+	}
+	for _, aggregate := range spread(aggregates, want.Name) {
+		want.Aggregates = []reference{{Name: aggregate}}
+		if v, err = d.post(ctx, want); sdk.KindOf(err) != sdk.Exhausted {
+			break
+		}
+	}
+	return v, err
+}
+
+// post asks for the FlexVol, and passes a refusal on only once it has seen that none was made.
+func (d *driver) post(ctx context.Context, want *flexVol) (v *flexVol, _ error) {
+	refusal := d.api.change(ctx, http.MethodPost, volumesPath, want)
+	err := sdk.Wait(ctx, pace, func(ctx context.Context) (_ bool, err error) {
+		v, err = d.volume(ctx, "name", want.Name)
+		if v == nil && err == nil && nameTaken(refusal) {
+			// An earlier call's job is still at it. Should that fail, this makes the volume.
+			refusal = d.api.change(ctx, http.MethodPost, volumesPath, want)
+			return false, nil
+		}
+		return true, err
+	})
+	switch {
+	case err != nil:
+		return nil, inconclusive(err)
+	case v == nil && refusal == nil:
+		return nil, fmt.Errorf("ONTAP accepted the FlexVol %s, and does not show it", want.Name)
+	case v == nil && sdk.KindOf(refusal) == sdk.NotFound: // something that the class names
+		return nil, sdk.Errorf(sdk.Invalid, "%w", refusal)
+	case v == nil:
+		return nil, refusal
+	case refusal != nil && !nameTaken(refusal):
+		return nil, sdk.Errorf(sdk.Unknown, "the FlexVol %s was made, but: %w", v.Name, refusal)
+	}
+	return v, nil
+}

@@ -1,0 +1,140 @@
+package ontap
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const (
+	volumesPath  = "/api/storage/volumes"
+	volumeFields = "name,uuid,comment,size,state,style,type,create_time,nas.path,space.snapshot.reserve_percent"
+
+	minSize    = 20 * sdk.MiB
+	maxSize    = 300 << 40
+	maxComment = 1023
+)
+
+type reference struct {
+	Name string `json:"name,omitempty"`
+	UUID string `json:"uuid,omitempty"`
+}
+
+// flexVol is a volume as the API spells it. A request sends the fields that are set.
+type flexVol struct {
+	reference
+	SVM            reference   `json:"svm,omitzero"`
+	Aggregates     []reference `json:"aggregates,omitempty"`
+	Comment        string      `json:"comment,omitempty"`
+	Size           int64       `json:"size,omitempty"`
+	State          string      `json:"state,omitempty"`
+	Style          string      `json:"style,omitempty"`
+	Type           string      `json:"type,omitempty"`
+	Created        time.Time   `json:"create_time,omitzero"`
+	SnapshotPolicy reference   `json:"snapshot_policy,omitzero"`
+	NAS            nas         `json:"nas,omitzero"`
+	Guarantee      struct {
+		Type string `json:"type"`
+	} `json:"guarantee,omitzero"`
+	QoS struct {
+		Policy reference `json:"policy"`
+	} `json:"qos,omitzero"`
+	Space struct {
+		Snapshot struct {
+			ReservePercent *int64 `json:"reserve_percent"`
+		} `json:"snapshot"`
+	} `json:"space,omitzero"`
+}
+
+type nas struct {
+	Path          string    `json:"path,omitempty"`
+	SecurityStyle string    `json:"security_style,omitempty"`
+	ExportPolicy  reference `json:"export_policy,omitzero"`
+	// Permissions is the octal digits read as a decimal number, such as 755.
+	Permissions *int   `json:"unix_permissions,omitempty"`
+	UID         uint32 `json:"uid,omitempty"`
+	GID         uint32 `json:"gid,omitempty"`
+}
+
+func (v *flexVol) reserve() int64 {
+	if percent := v.Space.Snapshot.ReservePercent; percent != nil {
+		return *percent
+	}
+	return 0
+}
+
+// capacity is what the snapshot reserve leaves for files.
+func (v *flexVol) capacity() int64 { return v.Size * (100 - v.reserve()) / 100 }
+
+// sizeFor returns the size of a FlexVol with at least that capacity.
+func sizeFor(capacity, reserve int64) (int64, error) {
+	share := 100 - reserve
+	if capacity > maxSize*share/100 {
+		return 0, sdk.Errorf(sdk.Invalid, "%d bytes and a snapshot reserve of %d%% are more than the 300 TiB that a FlexVol can have; ask for less", capacity, reserve)
+	}
+	return sdk.RoundUp(max((capacity*100+share-1)/share, minSize), sdk.MiB)
+}
+
+// flexVolName is one to one, since a volume's name is a DNS label. ONTAP allows
+// neither hyphens nor a digit at the start.
+func flexVolName(name string) string {
+	if name != "" && name[0] <= '9' {
+		name = "_" + name
+	}
+	return strings.ReplaceAll(name, "-", "_")
+}
+
+// The stamp is words of the form KEY=VALUE in the FlexVol's comment. Clones and
+// mirrors can inherit a comment, so tagFlexVol says which FlexVol it is meant for.
+const (
+	tagPrefix  = "chandler-"
+	tagFlexVol = tagPrefix + "flexvol"
+)
+
+var tagValues = sdk.NameRule{Max: 253, Punctuation: "-."}
+
+// stamp is zero unless the volume has one of its own.
+func (v *flexVol) stamp() sdk.Stamp {
+	tags := map[string]string{}
+	for word := range strings.FieldsSeq(v.Comment) {
+		key, value, _ := strings.Cut(word, "=")
+		tags[key] = value
+	}
+	if tags[tagFlexVol] != v.Name || v.Type != "rw" {
+		return sdk.Stamp{}
+	}
+	return sdk.StampOf(tags)
+}
+
+// commentWith returns the comment with a new stamp, and as much of the rest as fits.
+func (v *flexVol) commentWith(stamp sdk.Stamp) string {
+	tags := stamp.Tags(tagValues)
+	tags[tagFlexVol] = v.Name
+	var words []string
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		words = append(words, key+"="+tags[key])
+	}
+	for word := range strings.FieldsSeq(v.Comment) {
+		if !strings.HasPrefix(word, tagPrefix) || !strings.Contains(word, "=") {
+			words = append(words, word)
+		}
+	}
+	comment := strings.Join(words, " ")
+	return strings.ToValidUTF8(comment[:min(len(comment), maxComment)], "")
+}
+
+func (v *flexVol) entry() sdk.Entry {
+	stamp := v.stamp()
+	return sdk.Entry{
+		Volume: sdk.Volume{ID: v.UUID, Capacity: v.capacity()},
+		Name:   stamp.Name, Installation: stamp.Installation, Claim: stamp.Claim, Created: v.Created,
+	}
+}
+
+// served describes the volume as nodes reach it at that address.
+func (v *flexVol) served(address string) sdk.Volume {
+	return sdk.Volume{ID: v.UUID, Capacity: v.capacity(), Source: sdk.NFS{Server: address, Path: v.NAS.Path}}
+}

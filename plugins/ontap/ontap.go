@@ -1,0 +1,177 @@
+// Package ontap provisions FlexVols on a NetApp SVM through ONTAP's REST API, and
+// hands them out as NFS volumes. A volume's ID is its FlexVol's UUID, and it is
+// changed only by that: a change by query would hit every match.
+package ontap
+
+import (
+	"context"
+	"hash/crc32"
+	"net/url"
+	"slices"
+
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Plugin describes the plugin at the given version.
+func Plugin(version string) sdk.Plugin[Settings] {
+	return sdk.Plugin[Settings]{
+		Name:       "ontap",
+		Version:    version,
+		Summary:    "Each volume is a FlexVol on a NetApp ONTAP system, mounted over NFS.",
+		Parameters: Parameters{},
+		New: func(_ context.Context, setup sdk.Setup[Settings]) (sdk.Creater, error) {
+			api, err := newAPI(setup.Settings)
+			if err != nil {
+				return nil, err
+			}
+			return &driver{api: api, settings: setup.Settings, installation: setup.Installation}, nil
+		},
+	}
+}
+
+type driver struct {
+	api          *api
+	settings     Settings
+	installation string
+}
+
+var _ interface {
+	sdk.Creater
+	sdk.Deleter
+	sdk.Locator
+	sdk.Resizer
+	sdk.Lister
+	sdk.Adopter
+} = (*driver)(nil)
+
+// Close drops the idle connections.
+func (d *driver) Close() error {
+	d.api.http.CloseIdleConnections()
+	return nil
+}
+
+type svm struct {
+	reference
+	Aggregates []reference `json:"aggregates"`
+}
+
+func (d *driver) svm(ctx context.Context) (svm, error) {
+	found, err := list[svm](ctx, d.api, "/api/svm/svms", url.Values{"name": {d.settings.SVM}, "fields": {"uuid,aggregates"}})
+	if err != nil {
+		return svm{}, err
+	}
+	if len(found) != 1 || found[0].UUID == "" {
+		return svm{}, sdk.Errorf(sdk.Unavailable, "%s shows this user no SVM named %q; check svm", d.api.origin, d.settings.SVM)
+	}
+	return found[0], nil
+}
+
+// Locate asks every time, since an SVM can be renamed or replaced under the same name.
+func (d *driver) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
+	found, err := d.svm(ctx)
+	if err != nil {
+		return sdk.LocateResponse{}, err
+	}
+	return sdk.LocateResponse{Location: "ontap/" + found.UUID}, nil
+}
+
+// dataAddress returns where nodes are to mount the FlexVol of that name.
+func (d *driver) dataAddress(ctx context.Context, name string) (string, error) {
+	if d.settings.DataAddress != "" {
+		return d.settings.DataAddress, nil
+	}
+	type networkInterface struct {
+		State string `json:"state"`
+		IP    struct {
+			Address string `json:"address"`
+		} `json:"ip"`
+	}
+	found, err := list[networkInterface](ctx, d.api, "/api/network/ip/interfaces",
+		url.Values{"svm.name": {d.settings.SVM}, "services": {"data_nfs"}, "fields": {"ip.address,state"}})
+	if err != nil {
+		return "", err
+	}
+	var up []string
+	for _, each := range found {
+		if each.State == "up" {
+			up = append(up, each.IP.Address)
+		}
+	}
+	if len(up) == 0 {
+		return "", sdk.Errorf(sdk.Unavailable, "SVM %s has no NFS interface that is up; bring one up, or set data_address", d.settings.SVM)
+	}
+	return spread(up, name)[0], nil
+}
+
+// spread orders choices so that different names start at different ones.
+func spread(choices []string, name string) []string {
+	sorted := slices.Sorted(slices.Values(choices))
+	first := crc32.ChecksumIEEE([]byte(name)) % uint32(len(sorted))
+	return slices.Concat(sorted[first:], sorted[:first])
+}
+
+func (d *driver) volumes(ctx context.Context, field, pattern string) ([]*flexVol, error) {
+	return list[*flexVol](ctx, d.api, volumesPath, url.Values{"svm.name": {d.settings.SVM}, field: {pattern}, "fields": {volumeFields}})
+}
+
+// volume returns the FlexVol with exactly that name or uuid, or nil.
+func (d *driver) volume(ctx context.Context, field, value string) (*flexVol, error) {
+	if !plainName.MatchString(value) {
+		return nil, sdk.Errorf(sdk.Invalid, "%q is not a FlexVol's name or UUID", value)
+	}
+	found, err := d.volumes(ctx, field, value)
+	for _, v := range found {
+		if v.Name == value || v.UUID == value {
+			return v, nil
+		}
+	}
+	return nil, err
+}
+
+// stamped returns the FlexVol that any installation has stamped with a volume's
+// name, or nil. An imported one has kept a name of its own.
+func (d *driver) stamped(ctx context.Context, name string) (*flexVol, error) {
+	if !plainName.MatchString(name) {
+		return nil, sdk.Errorf(sdk.Invalid, "the volume name %q is not a DNS label", name)
+	}
+	found, err := d.volumes(ctx, "comment", "*"+sdk.TagVolume+"="+name+"*")
+	switch found = slices.DeleteFunc(found, func(v *flexVol) bool { return v.stamp().Name != name }); len(found) {
+	case 0:
+		return nil, err
+	case 1:
+		return found[0], nil
+	}
+	return nil, sdk.Errorf(sdk.Unknown, "the FlexVols %s and %s are both stamped %s; clear the comment of the one that is not", found[0].Name, found[1].Name, name)
+}
+
+func (d *driver) checkOurs(v *flexVol, name string) error {
+	switch stamp := v.stamp(); {
+	case stamp.Installation == "":
+		return sdk.Errorf(sdk.Invalid, "the FlexVol %s has no stamp of its own in its comment, so it may be someone else's; import it to take it over", v.Name)
+	case stamp.Installation != d.installation:
+		return sdk.Errorf(sdk.Invalid, "the FlexVol %s belongs to installation %q, and this is %q; import it to take it over", v.Name, stamp.Installation, d.installation)
+	case stamp.Name != name:
+		return sdk.Errorf(sdk.Invalid, "the FlexVol %s is volume %s; forget the record of %s", v.Name, stamp.Name, name)
+	}
+	return nil
+}
+
+// ours returns the FlexVol that ref names, once it is proven to be ours, or nil if it is gone.
+func (d *driver) ours(ctx context.Context, ref sdk.Ref) (v *flexVol, err error) {
+	if ref.Static != nil {
+		return nil, sdk.Errorf(sdk.Invalid, "the ontap plugin does not reclaim static volumes; import the FlexVol")
+	}
+	if ref.ID != "" {
+		v, err = d.volume(ctx, "uuid", ref.ID)
+	}
+	if v == nil && err == nil {
+		v, err = d.stamped(ctx, ref.Name)
+	}
+	switch {
+	case v == nil:
+		return nil, err
+	case ref.ID != "" && ref.ID != v.UUID:
+		return nil, sdk.Errorf(sdk.Invalid, "volume %s is the FlexVol with UUID %s, not %s; import it again", ref.Name, v.UUID, ref.ID)
+	}
+	return v, d.checkOurs(v, ref.Name)
+}
