@@ -65,7 +65,8 @@ type Recycler interface {
 // RecycleRequest asks to empty a volume.
 type RecycleRequest struct {
 	Volume Ref
-	// ClaimUID identifies the claim whose data is to go.
+	// ClaimUID identifies the claim whose data is to go. Treat it as opaque: after
+	// a restore from a backup it has a suffix, since that claim may have written again.
 	ClaimUID string
 }
 

@@ -1295,7 +1295,7 @@ func (*DeleteResponse) Descriptor() ([]byte, []int) {
 type RecycleRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Volume *Ref                   `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
-	// The claim whose data is to go.
+	// The claim whose data is to go. Opaque: after a restore from a backup it has a suffix.
 	ClaimUid      string `protobuf:"bytes,2,opt,name=claim_uid,json=claimUid,proto3" json:"claim_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/chandler-storage/chandler/test/harness"
 )
@@ -143,4 +145,28 @@ func TestABackupTakenUnderLoadIsAWayBack(t *testing.T) {
 	}
 	s.Start()
 	awaitAllBound(t, s, root, 100)
+}
+
+func TestADeadlineInABackupDestroysNothing(t *testing.T) {
+	s := harness.Start(t, harness.Options{Plugins: []string{"hostpath"}, Config: config})
+	dir := s.Run("claim", "books", "--size", "1Mi")
+	volume := s.Bound("books").Name
+	patch := func(annotation, value string) {
+		body := fmt.Appendf(nil, `{"metadata": {"annotations": {"chandler.storage/%s": %q}}}`, annotation, value)
+		harness.Must(s.API.CoreV1().PersistentVolumes().Patch(t.Context(), volume, types.MergePatchType, body, metav1.PatchOptions{}))(t)
+	}
+	patch("keep-deleted-for", "1h")
+	s.Run("delete", "claim", "books", "--yes", "--wait")
+	backup := filepath.Join(t.TempDir(), "backup.db")
+	s.Run("backup", backup)
+	s.Run("restore", volume)
+	s.Stop()
+
+	if err := os.Rename(backup, filepath.Join(s.DataDir(), "chandler.db")); err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+	patch("reclaim-after", "2000-01-01T00:00:00Z")
+	s.AwaitVolume(volume, "held", func(v *corev1.PersistentVolume) bool { return v == nil || v.Status.Reason == "VolumeHeld" })
+	harness.Must(os.Stat(dir))(t)
 }

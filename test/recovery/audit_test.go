@@ -99,6 +99,10 @@ func importExisting(f *fixture) {
 	f.holds(f.Bound("books"), "books")
 	f.says(1, "import first "+id+" --as twice", "already records")
 
+	twin := filepath.Base(f.orphaned("twin").Spec.HostPath.Path)
+	f.says(1, "import first "+filepath.Base(f.orphaned("twin").Spec.HostPath.Path), twin, "--as")
+	f.audits(0, "--min-age 0 --delete-orphans --yes", "deleted:orphan=twin deleted:orphan=twin")
+
 	// As local-path-provisioner leaves it.
 	const theirs = "pvc-0ff016e2_shop_data"
 	f.check(os.MkdirAll(filepath.Join(f.storage, "second", theirs), 0o755))

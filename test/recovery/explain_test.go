@@ -103,6 +103,7 @@ func explainVolumes(f *fixture) {
 	f.comesToSay("explain pv/"+bound.Name, "waits for claim "+f.id+"/bound")
 	f.patchVolume(bound.Name, `{"metadata": {"finalizers": null}}`)
 	f.comesToSay("explain bound", "is Lost", "no longer exists")
+	f.audits(0, "--min-age 0 --delete-orphans --yes", "apart:claimed=bound")
 	f.says(0, "import first "+filepath.Base(bound.Spec.HostPath.Path))
 	f.holds(f.Bound("bound"), "bound")
 

@@ -38,6 +38,8 @@ const (
 	Young Kind = "young"
 	// InFlight storage has an intent.
 	InFlight Kind = "in-flight"
+	// Claimed storage has lost its record, but a claim still names it.
+	Claimed Kind = "claimed"
 	// Attached storage is in use by some machine.
 	Attached Kind = "attached"
 	// Foreign storage has another installation's stamp.
@@ -147,6 +149,8 @@ func (a Auditor) judge(entry sdk.Entry, hasIntent bool) Kind {
 		return Foreign
 	case hasIntent:
 		return InFlight
+	case len(a.View.ClaimsOfVolume.Get(entry.Name)) > 0:
+		return Claimed
 	case entry.Attached:
 		return Attached
 	case !entry.Created.IsZero() && time.Since(entry.Created) < a.MinAge:

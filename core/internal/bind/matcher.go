@@ -59,7 +59,7 @@ func (m *Matcher) promised(claim *kube.Claim) *kube.Volume {
 }
 
 // unowned is false for a volume that looks free only because its claimRef was
-// cleared under a bound claim.
+// cleared under a bound claim, or was written after the API's backup was taken.
 func (m *Matcher) unowned(volume *kube.Volume) bool {
-	return !slices.ContainsFunc(m.view.ClaimsOfVolume.Get(volume.Name), kube.WasBound)
+	return !m.view.Identity.MayHoldData(volume) && !slices.ContainsFunc(m.view.ClaimsOfVolume.Get(volume.Name), kube.WasBound)
 }

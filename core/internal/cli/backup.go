@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/chandler-storage/chandler/core/internal/standalone"
 	"github.com/chandler-storage/chandler/core/internal/standalone/api"
 	"github.com/chandler-storage/chandler/core/internal/standalone/store"
 )
@@ -73,7 +74,10 @@ func (c *client) backUp(ctx context.Context, path string) (count int, err error)
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return 0, fmt.Errorf("write %s: %w", path, err)
 	}
-	if count, err = store.Verify(draft.Name()); err != nil {
+	if err = standalone.MarkAsBackup(draft.Name()); err == nil {
+		count, err = store.Verify(draft.Name())
+	}
+	if err != nil {
 		return 0, fmt.Errorf("the copy is not sound, and was not kept: %w", err)
 	}
 	return count, store.Install(draft.Name(), path)

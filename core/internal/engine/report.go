@@ -72,20 +72,25 @@ func (e *Engine) keepUp(ctx context.Context) {
 	}
 }
 
-// survey warns of backends that have volumes and are not in the configuration.
+// survey warns of volumes that the configuration has left behind.
 func (e *Engine) survey() {
 	if e.opts.Identity.Agent != "" {
 		return
 	}
-	counts := map[string]int{}
+	counts, inherited := map[string]int{}, map[string]int{}
 	e.env.Volumes.Each(func(volume *kube.Volume) {
 		if name := volume.Annotations[record.Backend]; e.env.Identity.Made(volume) && e.env.Backend(name) == nil {
 			counts[name]++
+		} else if record.Stamped(volume) && !e.env.Identity.Made(volume) && !e.env.Identity.Foreign(volume) {
+			inherited[volume.Annotations[record.Installation]]++
 		}
 	})
 	var stranded []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		stranded = append(stranded, fmt.Sprintf("backend %q is not in the configuration but still has volumes (%d); they stay usable, and are held when released until it is back", name, counts[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(inherited)) {
+		stranded = append(stranded, fmt.Sprintf("installation %q made some volumes (%d), which are held when released; if it is this one, set that name in the configuration", name, inherited[name]))
 	}
 	e.problems.mu.Lock()
 	defer e.problems.mu.Unlock()

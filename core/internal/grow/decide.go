@@ -78,7 +78,7 @@ func Decide(f Facts) Step {
 	switch {
 	case !unfinished(claim) || kube.Terminating(claim) || volume == nil || kube.ClaimUID(volume) != claim.UID:
 		return Step{}
-	case !f.Identity.Made(volume) || volume.Annotations[record.Agent] != f.Identity.Agent:
+	case f.Identity.Foreign(volume) || !f.Identity.Made(volume) && f.Class == nil || volume.Annotations[record.Agent] != f.Identity.Agent:
 		return Step{}
 	case volume.Spec.CSI != nil && volume.Spec.CSI.Driver != f.Identity.Provisioner:
 		return Step{} // that driver's own resizer does it
@@ -103,6 +103,8 @@ func Decide(f Facts) Step {
 		}
 	}
 	switch {
+	case !f.Identity.Made(volume):
+		return Step{Action: Refuse, Message: "this installation did not make the volume, so it cannot grow it; grow the storage by hand, then raise the volume's spec.capacity"}
 	case f.Backend == nil:
 		return Step{Action: Refuse, Message: fmt.Sprintf("the volume's backend %q is not in the configuration; put it back", backend)}
 	case f.Backend.Up && !f.Backend.Can.Resize:

@@ -92,6 +92,7 @@ func (f *Forget) Apply(ctx context.Context) error {
 	if err := ifUnchanged(ctx, view, f.volume, func(volume *kube.Volume) {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 		kube.RemoveFinalizer(volume, record.Finalizer)
+		record.Release{}.Write(volume)
 	}); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/chandler-storage/chandler/core/internal/audit"
 	"github.com/chandler-storage/chandler/core/internal/backend"
 	"github.com/chandler-storage/chandler/core/internal/config"
 	"github.com/chandler-storage/chandler/core/internal/kube"
@@ -60,6 +61,9 @@ func PlanImport(ctx context.Context, view *world.View, plugin backend.Backend, r
 	}
 	if req.Claim.Name == "" {
 		req.Claim = types.NamespacedName{Namespace: found.Claim.Namespace, Name: found.Claim.Name}
+		if err := checkOnlyHeir(ctx, view, plugin, found); err != nil {
+			return nil, err
+		}
 	}
 	switch {
 	case req.Claim.Name == "":
@@ -84,6 +88,21 @@ func PlanImport(ctx context.Context, view *world.View, plugin backend.Backend, r
 		return nil, err
 	}
 	return plan, plan.checkUnrecorded()
+}
+
+// checkOnlyHeir refuses to guess which of several volumes made for one name has that claim's data.
+func checkOnlyHeir(ctx context.Context, view *world.View, plugin backend.Backend, found sdk.Entry) error {
+	claim := view.Claims.Cached(kube.KeyOf(found.Claim.Namespace, found.Claim.Name))
+	if found.Claim.Name == "" || claim != nil || !plugin.Status().Can.List {
+		return nil
+	}
+	entries, err := audit.List(ctx, plugin)
+	for _, other := range entries {
+		if other.Volume.ID != found.Volume.ID && other.Installation == found.Installation && other.Claim.Namespace == found.Claim.Namespace && other.Claim.Name == found.Claim.Name {
+			return fmt.Errorf("%s was made for a claim %s/%s too; look at both, and name the claim with --as", other.Volume.ID, found.Claim.Namespace, found.Claim.Name)
+		}
+	}
+	return err
 }
 
 func importTerms(view *world.View, backend string, name *string) record.Terms {

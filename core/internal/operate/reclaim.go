@@ -37,6 +37,8 @@ func PlanReclaim(ctx context.Context, view *world.View, name string, policy core
 		return nil, fmt.Errorf("volume %s belongs to the provisioner %s", name, volume.Annotations[kube.ProvisionedBy])
 	case !released && !kube.Terminating(volume):
 		return nil, fmt.Errorf("volume %s is %s; only a Released or Failed volume can be reclaimed", name, phase)
+	case !view.Binding.Load() && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle:
+		return nil, fmt.Errorf("volume %s has the policy Recycle, which the cluster acts on; set it to Retain first", name)
 	case volume.Annotations[record.Backend] == "" && (!view.Binding.Load() || volume.Spec.CSI != nil):
 		return nil, fmt.Errorf("volume %s is static; name its backend in the annotation %s first", name, record.Backend)
 	}
@@ -67,14 +69,7 @@ func (r *Reclaim) Apply(ctx context.Context) error {
 }
 
 func (r *Reclaim) confirm(volume *kube.Volume) {
-	if record.Policy(volume) != r.Policy || !r.view.Binding.Load() {
-		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete
-		kube.Annotate(volume, record.Recycle, "")
-		if r.Policy == corev1.PersistentVolumeReclaimRecycle {
-			kube.Annotate(volume, record.Recycle, "true")
-		}
-	}
-	record.Release{From: kube.ClaimUID(volume), Recycling: record.BeingRecycled(volume), Confirmed: true}.Write(volume)
+	record.Release{From: kube.ClaimUID(volume), Recycling: record.BeingRecycled(volume), Confirmed: true, As: r.Policy}.Write(volume)
 }
 
 // ifUnchanged changes the volume if it is still the same one, with the same claim.

@@ -163,6 +163,7 @@ func admit(claim *kube.Claim, class *class.Class) error {
 
 func decideIntent(f Facts) Step {
 	intent, name := f.Intent, record.VolumeName(f.Intent.Claim.UID)
+	copied := intent.Cluster != f.Identity.Cluster
 	const wayOut = "or drop the intent with `chandler forget %s`"
 	switch {
 	case intent.Agent != f.Identity.Agent:
@@ -173,8 +174,8 @@ func decideIntent(f Facts) Step {
 		return Step{Action: Drop}
 	case intent.RecordedBy(f.Volume):
 		return Step{Action: Settle}
-	// The original may have gone on to record the volume, and to fill it.
-	case intent.Installation != f.Identity.Installation || intent.Cluster != f.Identity.Cluster:
+	// The original may have gone on to record the volume, and to fill it, so it can only be finished.
+	case intent.Installation != f.Identity.Installation || copied && (intent.Stage != record.Creating || !f.wanted()):
 		return step(Hold, "the intent was copied from another cluster or installation, so its volume may be in use; apply that volume's record, "+wayOut, name)
 	case f.Backend == nil:
 		return step(Hold, "backend %q may hold a volume for this claim, but is not in the configuration; put it back, "+wayOut, intent.Backend, name)
@@ -185,7 +186,7 @@ func decideIntent(f Facts) Step {
 	refused := intent.Refusals >= refusalsToGiveUp && !f.Now.Before(intent.RefusedAt.Add(f.Backend.Settle.Duration))
 	cannotDelete := f.Backend.Up && !f.Backend.Can.Delete
 	switch {
-	case intent.Stage == record.Creating && (owned || f.wanted() && (!refused || cannotDelete)):
+	case intent.Stage == record.Creating && (owned || f.wanted() && (!refused || cannotDelete || copied)):
 		return step(Repeat, "an earlier call to backend %q may have made the volume, so the claim stays with it", intent.Backend)
 	case owned:
 		return step(Hold, "the claim names a volume that was being given up; delete the claim, "+wayOut, name)

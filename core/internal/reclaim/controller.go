@@ -118,6 +118,10 @@ func (c *Controller) sync(ctx context.Context, name string) (time.Duration, erro
 	switch step.Action {
 	case Tidy:
 		_, err = c.env.Volumes.Update(ctx, f.Volume, f.tidy)
+	case Withdraw:
+		_, err = c.env.Volumes.Update(ctx, f.Volume, func(volume *kube.Volume) {
+			volume.Spec.ClaimRef = kube.ClaimRef(c.env.Identity.Namespace, "unknown-tenant", volume.UID)
+		})
 	case Assign:
 		err = c.assign(ctx, f)
 	case StartUndo:

@@ -28,6 +28,8 @@ const (
 	Nothing Action = iota
 	// Tidy brings our finalizer and annotations in line with the volume's state.
 	Tidy
+	// Withdraw makes a free volume that may hold data a released one, which no binder gives out.
+	Withdraw
 	// Assign finds a static volume's backend, and notes where that points.
 	Assign
 	// StartUndo writes the time until which the volume is kept.
@@ -66,6 +68,8 @@ func Decide(f Facts) Step {
 	switch {
 	case volume == nil || f.Identity.Foreign(volume) || volume.Annotations[record.Agent] != f.Identity.Agent:
 		return Step{}
+	case f.Identity.MayHoldData(volume) && !kube.Terminating(volume) && volume.Status.Phase != corev1.VolumeBound:
+		return Step{Action: Withdraw}
 	case f.untidy():
 		return Step{Action: Tidy}
 	case f.policy() == corev1.PersistentVolumeReclaimRetain && f.Now.Before(f.intentMayComeUntil()):
@@ -144,7 +148,7 @@ func doubts(f Facts, release record.Release) Step {
 }
 
 func undoTime(f Facts, release record.Release) Step {
-	if release.Confirmed || release.Recycling || release.From == "" {
+	if release.Confirmed || release.Recycling {
 		return Step{}
 	}
 	if !release.After.IsZero() {

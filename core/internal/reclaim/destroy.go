@@ -61,7 +61,7 @@ func (c *Controller) destroy(ctx context.Context, volume *kube.Volume, plugin ba
 }
 
 func (c *Controller) scrub(ctx context.Context, volume *kube.Volume, plugin backend.Backend, ref sdk.Ref, release record.Release) error {
-	if _, err := plugin.Recycle(ctx, sdk.RecycleRequest{Volume: ref, ClaimUID: string(release.From)}); err != nil {
+	if _, err := plugin.Recycle(ctx, sdk.RecycleRequest{Volume: ref, ClaimUID: c.env.Identity.Tenancy(volume)}); err != nil {
 		// An outage says nothing about this volume, so it does not use up its tries.
 		if kind := sdk.KindOf(err); kind != sdk.Unavailable && kind != sdk.Throttled && ctx.Err() == nil {
 			release.Failures, release.LastError = release.Failures+1, err.Error()
@@ -74,6 +74,8 @@ func (c *Controller) scrub(ctx context.Context, volume *kube.Volume, plugin back
 	freed, err := c.env.Volumes.Update(ctx, volume, func(volume *kube.Volume) {
 		volume.Spec.ClaimRef = nil
 		kube.Annotate(volume, kube.BoundByController, "")
+		kube.Annotate(volume, record.Cluster, c.env.Identity.Cluster)
+		kube.Annotate(volume, record.Restored, "")
 		record.Release{}.Write(volume)
 	})
 	if err == nil {

@@ -128,6 +128,9 @@ func (f Facts) tidy(volume *kube.Volume) {
 	}
 
 	if volume.Annotations[record.Backend] != "" && (f.owned() || static && unclaimed) {
+		if was := volume.Annotations[record.Cluster]; was != "" && was != f.Identity.Cluster {
+			kube.Annotate(volume, record.Restored, f.Identity.Cluster)
+		}
 		kube.Annotate(volume, record.Cluster, f.Identity.Cluster)
 	}
 

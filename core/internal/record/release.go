@@ -3,8 +3,10 @@ package record
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/chandler-storage/chandler/core/internal/kube"
@@ -25,6 +27,9 @@ const (
 	// Confirmed is the volume's own UID once an operator has asked to reclaim it
 	// now. A copy of the volume has another UID, and so is not confirmed.
 	Confirmed = Prefix + "confirmed"
+	// ReclaimAs is the policy that the operator confirmed, and the one that it stands
+	// in for, as in "Delete for Retain". It lapses if the volume's own is changed.
+	ReclaimAs = Prefix + "reclaim-as"
 )
 
 // Release is how far the reclaim of a volume has come.
@@ -35,6 +40,8 @@ type Release struct {
 	Failures  int
 	LastError string
 	Confirmed bool
+	// As is the confirmed policy. It is for this release only, so the next claim finds the volume's own.
+	As corev1.PersistentVolumeReclaimPolicy
 }
 
 // ReleaseOf returns the progress for the claim in the volume's claimRef.
@@ -47,6 +54,9 @@ func ReleaseOf(volume *kube.Volume) (Release, error) {
 	release.Failures, _ = strconv.Atoi(notes[RecycleFailures])
 	release.LastError = notes[RecycleError]
 	release.Confirmed = notes[Confirmed] != "" && notes[Confirmed] == string(volume.UID)
+	if as, own, _ := strings.Cut(notes[ReclaimAs], " for "); release.Confirmed && own == string(ownPolicy(volume)) {
+		release.As = corev1.PersistentVolumeReclaimPolicy(as)
+	}
 	if text := notes[ReclaimAfter]; text != "" {
 		var err error
 		if release.After, err = time.Parse(time.RFC3339, text); err != nil {
@@ -70,6 +80,7 @@ func (r Release) Write(volume *kube.Volume) {
 	set(Recycling, r.Recycling, "true")
 	set(RecycleFailures, r.Failures > 0, strconv.Itoa(r.Failures))
 	set(Confirmed, r.Confirmed, string(volume.UID))
+	set(ReclaimAs, r.As != "", string(r.As+" for "+ownPolicy(volume)))
 }
 
 // BeingRecycled reports whether a scrub may be running, for whichever claim.

@@ -29,6 +29,8 @@ const (
 	Agent = Prefix + "agent"
 	// Cluster is the API in which the volume was last seen with its claim.
 	Cluster = Prefix + "cluster"
+	// Restored is the cluster that the volume was last restored into with its claim.
+	Restored = Prefix + "restored"
 	// Recycle, when "true", turns policy Delete into Recycle, which a cluster
 	// would act on by itself.
 	Recycle = Prefix + "recycle"
@@ -60,8 +62,34 @@ func (id Identity) Foreign(volume *kube.Volume) bool {
 	return by != "" && by != id.Provisioner && (Stamped(volume) || volume.Annotations[Backend] == "")
 }
 
+// MayHoldData reports whether the volume is a free, recycled one in a restored
+// API. The original may have given it to a claim since.
+func (id Identity) MayHoldData(volume *kube.Volume) bool {
+	cluster := volume.Annotations[Cluster]
+	return volume.Spec.ClaimRef == nil && cluster != "" && cluster != id.Cluster && volume.Annotations[Backend] != "" &&
+		!id.Foreign(volume) && Policy(volume) == corev1.PersistentVolumeReclaimRecycle
+}
+
+// Tenancy returns what a plugin scrubs only once for: the claim's UID. A restored API
+// can bring back a claim that has been scrubbed for, so there it is made different.
+func (id Identity) Tenancy(volume *kube.Volume) string {
+	claim := string(kube.ClaimUID(volume))
+	if volume.Annotations[Cluster] != id.Cluster || volume.Annotations[Restored] == id.Cluster {
+		return claim + "." + id.Cluster
+	}
+	return claim
+}
+
 // Policy returns what is to happen to the volume when its claim ends.
 func Policy(volume *kube.Volume) corev1.PersistentVolumeReclaimPolicy {
+	release, _ := ReleaseOf(volume) // only the deadline can be unreadable
+	if release.As == corev1.PersistentVolumeReclaimDelete || release.As == corev1.PersistentVolumeReclaimRecycle {
+		return release.As
+	}
+	return ownPolicy(volume)
+}
+
+func ownPolicy(volume *kube.Volume) corev1.PersistentVolumeReclaimPolicy {
 	switch policy := volume.Spec.PersistentVolumeReclaimPolicy; {
 	case policy == "":
 		return corev1.PersistentVolumeReclaimRetain

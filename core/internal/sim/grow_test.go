@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/sim"
 	"github.com/chandler-storage/chandler/sdk"
 )
@@ -58,6 +59,9 @@ func TestGrowing(t *testing.T) {
 	}, {
 		name: "an unknown outcome is repeated", given: func(s *scene) { s.a.Refuse = refusing("Resize", errOdd); s.bound(del) },
 		then: steps(ask(3), sizes(asItWas+", Resizing (ControllerResizeInProgress)"), func(s *scene) { s.a.Refuse = nil }, sizes(grown)), want: state,
+	}, {
+		name: "a volume that is not ours is refused aloud", given: func(s *scene) { s.bound(del, noting(record.Installation, "other")) },
+		then: steps(ask(3), sizes(refused)), want: state, events: []string{"did not make the volume"},
 	}, {
 		name: "a plugin that cannot resize says so", given: func(s *scene) { s.a.Health.Can.Resize = false; s.bound(del) },
 		then: steps(ask(3), sizes(refused)), want: state, events: []string{"cannot resize"},

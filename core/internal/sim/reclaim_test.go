@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/operate"
 	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/sim"
 	"github.com/chandler-storage/chandler/sdk"
@@ -177,6 +178,42 @@ func TestHolds(t *testing.T) {
 	}))
 }
 
+func TestAfterARestoreFromABackup(t *testing.T) {
+	copied := noting(record.Cluster, "before")
+	reclaimNow := func(policy corev1.PersistentVolumeReclaimPolicy) func(*scene) {
+		return func(s *scene) {
+			view := s.View(sim.Standalone, sim.Open)
+			equal(s, "loading", view.Load(s.t.Context()), nil)
+			plan, err := operate.PlanReclaim(s.t.Context(), view, "pvc-C", policy)
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			equal(s, "confirming", plan.Apply(s.t.Context()), nil)
+		}
+	}
+	free := func(v *kube.Volume) { v.UID, v.Spec.ClaimRef, v.Status.Phase = "V", nil, corev1.VolumeAvailable }
+	tell(t, []story{{
+		name:  "a free volume is not given out, since it may have had a tenant",
+		given: func(s *scene) { s.released(recycle, copied, free); s.claim("d", "gold", 1) },
+		want:  "d=Bound:pvc-D pvc-C=Released:unknown-tenant/V pvc-D=Bound:d/D a/pvc-C:c a/pvc-D",
+	}, {
+		name:  "it is free again once it has been scrubbed",
+		given: func(s *scene) { s.released(recycle, copied, free) }, then: steps(reclaimNow("")), want: recycled,
+	}, {
+		name:  "a claim that was scrubbed for before is scrubbed for again",
+		given: func(s *scene) { s.released(recycle) },
+		then:  steps(func(s *scene) { s.bound(recycle, copied) }, deleteClaim("c")), want: recycled,
+	}, {
+		name:  "an intent is finished for its claim",
+		given: func(s *scene) { s.intent(func(i *record.Intent) { i.Cluster = "before" }); gold(s) }, want: onA,
+	}, {
+		name:  "a policy that was confirmed once is not the next claim's",
+		given: func(s *scene) { s.released(retain) },
+		then:  steps(reclaimNow(recycle), func(s *scene) { s.claim("d", "gold", 1) }, use("d", "pvc-C"), deleteClaim("d")),
+		want:  "pvc-C=Released:d/D a/pvc-C:d",
+	}})
+}
+
 func TestTimeToUndo(t *testing.T) {
 	tell(t, []story{{
 		name: "the volume is kept, and says until when", given: func(s *scene) { s.released(del, keptForADay) },
@@ -197,6 +234,9 @@ func TestTimeToUndo(t *testing.T) {
 	}, {
 		name: "deleting the volume does not cut the wait short", given: func(s *scene) { s.bound(del, keptForADay) },
 		then: steps(deleteVolume("pvc-C"), deleteClaim("c")), want: "pvc-C=Released†:c/C a/pvc-C:c",
+	}, {
+		name: "nor does clearing its claimRef first", given: func(s *scene) { s.released(del, keptForADay) },
+		then: steps(editVolume("pvc-C", func(v *kube.Volume) { v.Spec.ClaimRef = nil }), deleteVolume("pvc-C")), want: "pvc-C=Available† a/pvc-C:c",
 	}, {
 		name: "an earlier tenant's deadline does not count",
 		given: func(s *scene) {
