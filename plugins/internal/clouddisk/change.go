@@ -126,6 +126,7 @@ func (d *Driver) converge(ctx context.Context, s subject, look func(context.Cont
 // push sends the request, unless the cloud has answered it. A refusal is held
 // back until reads have settled, since the cloud may be refusing to do again
 // what an earlier request did: a repeat near the quota, or growing to the same size.
+// It always gets one more look, for a failed disk that the request may have left.
 func (c *change) push(ctx context.Context, send func(context.Context) error) error {
 	switch {
 	case c.accepted && c.settled:
@@ -144,7 +145,7 @@ func (c *change) push(ctx context.Context, send func(context.Context) error) err
 	case kind == sdk.Unknown || kind == sdk.Unavailable:
 		c.accepted = err == nil
 		c.ledger.note(c.subject, entry{sent: time.Now(), spent: c.ledger.get(c.subject).spent})
-	case kind != sdk.Throttled && !c.settled:
+	case kind != sdk.Throttled:
 		c.refusal = err
 		return nil
 	}

@@ -51,6 +51,7 @@ func (c *failingCloud) Delete(_ context.Context, disk Disk) error {
 func TestExhaustedLeavesNoFailedDisk(t *testing.T) {
 	for name, cloud := range map[string]*failingCloud{
 		"an earlier request lands late, and fails too": {leaves: []string{"a", "b"}},
+		"an operation fails after making its disk":     {leaves: []string{"a"}, refusal: sdk.Errorf(sdk.Exhausted, "the zone is full")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
