@@ -42,9 +42,10 @@ class "recycle" {
 }
 `
 
-func TestKillsStandalone(t *testing.T) { churnAndKill(t, harness.Options{}) }
+func TestKillsStandalone(t *testing.T) { churnAndKill(t, harness.Options{}, 60*time.Millisecond) }
 
-func churnAndKill(t *testing.T, opts harness.Options) {
+// churnAndKill has each tenant wait up to pace between its requests.
+func churnAndKill(t *testing.T, opts harness.Options, pace time.Duration) {
 	// Every process inherits this directory's name, and every socket is made in it.
 	temp := harness.Must(os.MkdirTemp("", "chaos"))(t)
 	t.Cleanup(func() { _ = os.RemoveAll(temp) })
@@ -58,7 +59,7 @@ func churnAndKill(t *testing.T, opts harness.Options) {
 	tenants := make([]*tenant, 12)
 	for i := range tenants {
 		tenants[i] = &tenant{t: t, api: s.API, id: i, random: rand.New(rand.NewPCG(uint64(i), 0)), held: map[string]string{}}
-		churning.Go(func() { tenants[i].churn(ctx) })
+		churning.Go(func() { tenants[i].churn(ctx, pace) })
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for range *kills {
@@ -138,10 +139,10 @@ type tenant struct {
 	held map[string]string
 }
 
-func (u *tenant) churn(ctx context.Context) {
+func (u *tenant) churn(ctx context.Context, pace time.Duration) {
 	claims := u.api.CoreV1().PersistentVolumeClaims("default")
 	for serial := 0; ctx.Err() == nil; serial++ {
-		time.Sleep(time.Duration(u.random.IntN(60)) * time.Millisecond)
+		time.Sleep(time.Duration(u.random.Int64N(int64(pace))))
 		if len(u.held) < 3 {
 			claim := harness.NewClaim(fmt.Sprintf("t%d-%d", u.id, serial), []string{"delete", "recycle"}[u.random.IntN(2)], "1Mi")
 			if _, err := claims.Create(ctx, claim, metav1.CreateOptions{}); err == nil {
