@@ -17,6 +17,7 @@ builds:
     mod_timestamp: "{{ .CommitTimestamp }}"
   - { <<: *build, id: cinder, binary: chandler-plugin-cinder, main: ./plugins/cinder/cmd/chandler-plugin-cinder }
   - { <<: *build, id: ebs, binary: chandler-plugin-ebs, main: ./plugins/ebs/cmd/chandler-plugin-ebs }
+  - { <<: *build, id: efs, binary: chandler-plugin-efs, main: ./plugins/efs/cmd/chandler-plugin-efs }
   - { <<: *build, id: flex, binary: chandler-plugin-flex, main: ./plugins/flex/cmd/chandler-plugin-flex }
   - { <<: *build, id: gcepd, binary: chandler-plugin-gcepd, main: ./plugins/gcepd/cmd/chandler-plugin-gcepd }
   - { <<: *build, id: hostpath, binary: chandler-plugin-hostpath, main: ./plugins/hostpath/cmd/chandler-plugin-hostpath }

@@ -1,0 +1,75 @@
+package efs
+
+import (
+	"context"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/service/efs"
+
+	"github.com/chandler-storage/chandler/plugins/internal/dirvol"
+	"github.com/chandler-storage/chandler/plugins/internal/localdir"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+// Delete removes the access point. Under delete_data the files go first, so that
+// any that remain still have a record.
+func (d *driver) Delete(ctx context.Context, req sdk.DeleteRequest) (done sdk.DeleteResponse, _ error) {
+	p, err := d.resolve(ctx, req.Volume)
+	if p == nil {
+		return done, err
+	}
+	if err := d.checkOurs(p, req.Volume.Name); err != nil {
+		return done, err
+	}
+	if d.settings.DeleteData {
+		if err := d.removeFiles(ctx, p); err != nil {
+			return done, err
+		}
+	}
+	if _, err := call(ctx, d.api.DeleteAccessPoint, &efs.DeleteAccessPointInput{AccessPointId: &p.id}); err != nil && sdk.KindOf(err) != sdk.NotFound {
+		return done, err
+	}
+	d.groups.release(req.Volume.Name)
+	return done, nil
+}
+
+// resolve returns the access point that ref names, or nil if it is gone.
+func (d *driver) resolve(ctx context.Context, ref sdk.Ref) (*accessPoint, error) {
+	switch {
+	case ref.Static != nil:
+		return nil, sdk.Errorf(sdk.Invalid, "the efs plugin does not reclaim static volumes; import the access point")
+	case ref.ID != "":
+		return d.byID(ctx, ref.ID)
+	}
+	points, err := d.all(ctx)
+	return named(points, ref.Name), err
+}
+
+func (d *driver) removeFiles(ctx context.Context, p *accessPoint) error {
+	if err := p.checkNotRoot(); err != nil {
+		return err
+	}
+	points, err := d.all(ctx)
+	if err != nil {
+		return err
+	}
+	for _, other := range points {
+		// One further up that is no volume is an administrator's way in.
+		if other.id != p.id && (p.holds(other) || other.holds(p) && other.stamp.Name != "") {
+			return sdk.Errorf(sdk.InUse, "the files in %s are also those of %s; delete that access point, or delete %s by hand to keep them", p.directory, other.id, p.id)
+		}
+	}
+	top, err := localdir.OpenMount(d.settings.MountedAt)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return dirvol.RemoveAll(ctx, top, d.settings.MountedAt, strings.TrimPrefix(p.directory, "/"))
+}
+
+func (p *accessPoint) checkNotRoot() error {
+	if p.directory == "/" {
+		return sdk.Errorf(sdk.Invalid, "%s opens the whole file system, which is never a volume", p.id)
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+// Package efs provisions access points on an existing Amazon EFS file system,
+// for the official EFS CSI driver to mount. A volume's ID is its access point's.
+package efs
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/efs"
+	"github.com/aws/aws-sdk-go-v2/service/efs/types"
+
+	"github.com/chandler-storage/chandler/plugins/internal/awsconfig"
+	"github.com/chandler-storage/chandler/sdk"
+)
+
+const nodeDriver = "efs.csi.aws.com"
+
+// Plugin describes the plugin at the given version.
+func Plugin(version string) sdk.Plugin[Settings] {
+	return sdk.Plugin[Settings]{
+		Name:       "efs",
+		Version:    version,
+		Summary:    "Each volume is an access point on an Amazon EFS file system, mounted by the EFS CSI driver.",
+		Parameters: Parameters{},
+		Env:        awsconfig.Env,
+		New: func(ctx context.Context, setup sdk.Setup[Settings]) (sdk.Creater, error) {
+			account, err := setup.Settings.Load(ctx)
+			if err != nil {
+				return nil, err
+			}
+			d := &driver{account: account, api: efs.NewFromConfig(account.Config), settings: setup.Settings, installation: setup.Installation}
+			d.listings.Fetch, d.groups.byVolume = d.fetchListing, map[string]int64{}
+			return d, nil
+		},
+	}
+}
+
+type driver struct {
+	account      *awsconfig.Account
+	api          *efs.Client
+	settings     Settings
+	installation string
+	// listings shares one listing among the calls that arrive together, since
+	// EFS cannot look an access point up by its tags.
+	listings sdk.Batcher[string, []*accessPoint]
+	groups   groups
+	zone     atomic.Pointer[string]
+}
+
+var _ interface {
+	sdk.Creater
+	sdk.Deleter
+	sdk.Locator
+	sdk.Lister
+	sdk.Adopter
+} = (*driver)(nil)
+
+var kinds = map[string]sdk.Kind{
+	"AccessPointLimitExceeded": sdk.Exhausted,
+	"AccessPointNotFound":      sdk.NotFound,
+	"BadRequest":               sdk.Invalid,
+	// Not NotFound: a file system that this account cannot see may still have the volume.
+	"FileSystemNotFound":                sdk.Unavailable,
+	"IncorrectFileSystemLifeCycleState": sdk.Unavailable,
+}
+
+// call makes a request, again for as long as it is throttled, since it then has not acted.
+func call[In, Out any](ctx context.Context, operation func(context.Context, In, ...func(*efs.Options)) (Out, error), in In) (out Out, last error) {
+	err := sdk.Wait(ctx, sdk.Backoff{}, func(ctx context.Context) (bool, error) {
+		out, last = operation(ctx, in)
+		if last = awsconfig.Classify(last, kinds); sdk.KindOf(last) == sdk.Throttled {
+			return false, last
+		}
+		return true, nil
+	})
+	if err != nil {
+		return out, err
+	}
+	return out, last
+}
+
+// Locate returns "aws/ACCOUNT/REGION/FILE-SYSTEM".
+func (d *driver) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
+	account, err := d.account.Location(ctx)
+	if err != nil {
+		return sdk.LocateResponse{}, err
+	}
+	return sdk.LocateResponse{Location: account + "/" + d.settings.FileSystemID}, nil
+}
+
+// oneZone returns the zone of a One Zone file system, and nothing for a regional one.
+func (d *driver) oneZone(ctx context.Context) (string, error) {
+	if zone := d.zone.Load(); zone != nil {
+		return *zone, nil
+	}
+	out, err := call(ctx, d.api.DescribeFileSystems, &efs.DescribeFileSystemsInput{FileSystemId: &d.settings.FileSystemID})
+	if err != nil {
+		return "", err
+	}
+	if len(out.FileSystems) != 1 {
+		return "", sdk.Errorf(sdk.Unavailable, "there is no file system %s; check file_system_id and region", d.settings.FileSystemID)
+	}
+	zone := aws.ToString(out.FileSystems[0].AvailabilityZoneName)
+	d.zone.Store(&zone)
+	return zone, nil
+}
+
+// volume has no CSI attributes, since the node driver refuses any that it does not know.
+func (p *accessPoint) volume(zone string) sdk.Volume {
+	v := sdk.Volume{ID: p.id, Capacity: p.size, Source: sdk.CSI{Driver: nodeDriver, Handle: p.fileSystem + "::" + p.id}}
+	if zone != "" {
+		v.Topologies = []sdk.Topology{{sdk.LabelZone: zone}}
+	}
+	return v
+}
+
+// describe returns the access points of this file system that are not on their way out.
+func (d *driver) describe(ctx context.Context, in efs.DescribeAccessPointsInput) (points []*accessPoint, _ error) {
+	for {
+		out, err := call(ctx, d.api.DescribeAccessPoints, &in)
+		if err != nil {
+			return nil, err
+		}
+		for _, described := range out.AccessPoints {
+			p := accessPointOf(described)
+			if p.fileSystem == d.settings.FileSystemID && p.state != types.LifeCycleStateDeleting && p.state != types.LifeCycleStateDeleted {
+				points = append(points, p)
+			}
+		}
+		if in.NextToken = out.NextToken; aws.ToString(in.NextToken) == "" {
+			return points, nil
+		}
+	}
+}
+
+func (d *driver) fetchListing(ctx context.Context, ids []string) (map[string]sdk.Result[[]*accessPoint], error) {
+	points, err := d.describe(ctx, efs.DescribeAccessPointsInput{FileSystemId: &ids[0]})
+	if kind := sdk.KindOf(err); kind == sdk.Invalid || kind == sdk.NotFound {
+		err = sdk.Errorf(sdk.Unknown, "%w", err) // a listing that failed says nothing about any volume
+	}
+	return map[string]sdk.Result[[]*accessPoint]{ids[0]: {Value: points}}, err
+}
+
+// all returns every access point. Callers share them, and must not change them.
+func (d *driver) all(ctx context.Context) ([]*accessPoint, error) {
+	return d.listings.Get(ctx, d.settings.FileSystemID)
+}
+
+// byID returns the access point, or nil.
+func (d *driver) byID(ctx context.Context, id string) (*accessPoint, error) {
+	if !accessPointID.MatchString(id) {
+		return nil, sdk.Errorf(sdk.Invalid, `%q is not an access point's ID, such as "fsap-0123456789abcdef0"`, id)
+	}
+	points, err := d.describe(ctx, efs.DescribeAccessPointsInput{AccessPointId: &id})
+	switch {
+	case len(points) > 0:
+		return points[0], nil
+	case sdk.KindOf(err) == sdk.NotFound:
+		return nil, nil
+	}
+	return nil, err
+}
+
+// named returns the access point that is stamped with a volume's name, or nil.
+func named(points []*accessPoint, name string) *accessPoint {
+	for _, p := range points {
+		if p.stamp.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+func (d *driver) checkOurs(p *accessPoint, name string) error {
+	if p.stamp.Installation != d.installation || p.stamp.Name != name {
+		return sdk.Errorf(sdk.Invalid, "%s is tagged as volume %q of installation %q, not as %s of %s; import it to take it over",
+			p.id, p.stamp.Name, p.stamp.Installation, name, d.installation)
+	}
+	return nil
+}

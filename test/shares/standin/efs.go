@@ -1,0 +1,188 @@
+package standin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// FileSystem is the ID of the one that [EFS] has.
+const FileSystem = "fs-0123456789abcdef0"
+
+// EFS has what moto lacks: tokens, paging, throttling, a limit, and access points
+// that take a while. It answers for STS too. Change its fields within Do.
+type EFS struct {
+	URL    string
+	Points []*AccessPoint
+	Limit  int
+	// Zone makes the file system One Zone.
+	Zone string
+	// StaleListings has listings leave everything out.
+	StaleListings bool
+
+	mu             sync.Mutex
+	made, requests int
+}
+
+// AccessPoint is as the API spells it.
+type AccessPoint struct {
+	ID             string `json:"AccessPointId"`
+	FileSystem     string `json:"FileSystemId"`
+	ClientToken    string
+	LifeCycleState string
+	PosixUser      json.RawMessage `json:",omitempty"`
+	RootDirectory  struct {
+		Path         string
+		CreationInfo json.RawMessage `json:",omitempty"`
+	}
+	Tags []Tag
+}
+
+// Tag is as the API spells it.
+type Tag struct{ Key, Value string }
+
+var (
+	rootPath = regexp.MustCompile(`^(/[^.$#<>;|&?{}^*/\n][^$#<>;|&?{}^*/\n]*){1,4}$`)
+	tagValue = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+\-@]{0,256}$`)
+)
+
+// StartEFS serves until the test ends.
+func StartEFS(t testing.TB) *EFS {
+	e := &EFS{Limit: 10000}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>123456789012</Account></GetCallerIdentityResult></GetCallerIdentityResponse>")
+	})
+	for pattern, handler := range map[string]func(*http.Request) Record{
+		"GET /2015-02-01/file-systems":          e.fileSystems,
+		"GET /2015-02-01/access-points":         e.describe,
+		"POST /2015-02-01/access-points":        e.create,
+		"DELETE /2015-02-01/access-points/{id}": e.delete,
+		"POST /2015-02-01/resource-tags/{id}":   e.tag,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { e.Do(func() { e.serve(w, r, handler) }) })
+	}
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	e.URL = server.URL
+	return e
+}
+
+// Do runs change while no request is served.
+func (e *EFS) Do(change func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change()
+}
+
+func refusal(code string) Record { return Record{"ErrorCode": code, "Message": code} }
+
+func (e *EFS) serve(w http.ResponseWriter, r *http.Request, handler func(*http.Request) Record) {
+	var reply Record
+	switch id := r.URL.Query().Get("FileSystemId"); {
+	case e.requests%29 == 28:
+		reply = refusal("ThrottlingException")
+	case id != "" && id != FileSystem:
+		reply = refusal("FileSystemNotFound")
+	default:
+		reply = handler(r)
+	}
+	if e.requests++; reply["ErrorCode"] != nil {
+		w.Header().Set("X-Amzn-Errortype", reply.text("ErrorCode"))
+		w.WriteHeader(http.StatusBadRequest)
+	}
+	_ = json.NewEncoder(w).Encode(reply) // the client may have left
+}
+
+func (e *EFS) fileSystems(*http.Request) Record {
+	described := Record{"FileSystemId": FileSystem}
+	if e.Zone != "" {
+		described["AvailabilityZoneName"] = e.Zone
+	}
+	return Record{"FileSystems": []Record{described}}
+}
+
+// Add makes an access point, as an administrator would.
+func (e *EFS) Add(path string) *AccessPoint {
+	e.made++
+	p := &AccessPoint{ID: fmt.Sprintf("fsap-%017x", e.made), FileSystem: FileSystem, LifeCycleState: "available"}
+	p.RootDirectory.Path = path
+	e.Points = append(e.Points, p)
+	return p
+}
+
+func (e *EFS) index(id string) int {
+	return slices.IndexFunc(e.Points, func(p *AccessPoint) bool { return p.ID == id })
+}
+
+func (e *EFS) describe(r *http.Request) Record {
+	query := r.URL.Query()
+	if query.Has("AccessPointId") == query.Has("FileSystemId") {
+		return refusal("BadRequest")
+	}
+	if i := e.index(query.Get("AccessPointId")); i >= 0 {
+		shown := *e.Points[i]
+		e.Points[i].LifeCycleState = "available"
+		return Record{"AccessPoints": []AccessPoint{shown}}
+	} else if query.Has("AccessPointId") {
+		return refusal("AccessPointNotFound")
+	}
+	rest := slices.DeleteFunc(slices.Clone(e.Points), func(p *AccessPoint) bool { return e.StaleListings || p.ID <= query.Get("NextToken") })
+	if len(rest) > 2 {
+		return Record{"AccessPoints": rest[:2], "NextToken": rest[1].ID}
+	}
+	return Record{"AccessPoints": rest}
+}
+
+func readStrictly(r *http.Request) (in AccessPoint, ok bool) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	ok = decoder.Decode(&in) == nil && !slices.ContainsFunc(in.Tags, func(tag Tag) bool { return !tagValue.MatchString(tag.Value) })
+	return in, ok
+}
+
+func (e *EFS) create(r *http.Request) Record {
+	in, ok := readStrictly(r)
+	path := in.RootDirectory.Path
+	if !ok || in.FileSystem != FileSystem || in.ClientToken == "" || len(in.ClientToken) > 64 || len(path) > 100 || !rootPath.MatchString(path) {
+		return refusal("BadRequest")
+	}
+	for _, p := range e.Points {
+		if p.ClientToken == in.ClientToken {
+			return Record{"ErrorCode": "AccessPointAlreadyExists", "AccessPointId": p.ID}
+		}
+	}
+	if len(e.Points) >= e.Limit {
+		return refusal("AccessPointLimitExceeded")
+	}
+	p := e.Add(path)
+	in.ID, in.LifeCycleState = p.ID, "creating"
+	*p = in
+	return Record{"AccessPointId": p.ID, "LifeCycleState": p.LifeCycleState}
+}
+
+func (e *EFS) delete(r *http.Request) Record {
+	i := e.index(r.PathValue("id"))
+	if i < 0 {
+		return refusal("AccessPointNotFound")
+	}
+	e.Points = slices.Delete(e.Points, i, i+1)
+	return nil
+}
+
+func (e *EFS) tag(r *http.Request) Record {
+	in, ok := readStrictly(r)
+	i := e.index(r.PathValue("id"))
+	if !ok || i < 0 {
+		return refusal("BadRequest")
+	}
+	for _, tag := range in.Tags {
+		e.Points[i].Tags = append(slices.DeleteFunc(e.Points[i].Tags, func(old Tag) bool { return old.Key == tag.Key }), tag)
+	}
+	return nil
+}
