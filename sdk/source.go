@@ -29,7 +29,8 @@ type Block struct {
 // CSI is a volume that another CSI driver attaches, mounts and resizes.
 //
 // A static volume with an in-tree cloud source is presented as its official CSI
-// driver's, with the in-tree ID, unchanged, as the handle.
+// driver's, with the in-tree ID as the handle. A GCE disk whose zone is known is
+// "projects/UNSPECIFIED/zones/ZONE/disks/NAME".
 type CSI struct {
 	Driver string
 	Handle string

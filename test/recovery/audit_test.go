@@ -91,6 +91,10 @@ func audit(f *fixture) {
 func importExisting(f *fixture) {
 	orphan := f.orphaned("books")
 	id := filepath.Base(orphan.Spec.HostPath.Path)
+	off := f.fault("disks")
+	f.says(1, "import first "+id, "--block=false")
+	f.says(0, "import --dry-run --block first "+id)
+	off()
 	f.says(0, "import --dry-run first "+id, "would import", f.id+"/books")
 	if f.Claim("books") != nil || f.Volume(orphan.Name) != nil {
 		f.t.Fatal("a dry run changed something")

@@ -41,10 +41,10 @@ directory's name, a disk's ID, or what 'chandler audit' shows.`,
 	cmd.Flags().StringVar(&k.size, "size", "", "`SIZE` to record, for storage that has none of its own")
 	cmd.Flags().StringVar(&k.class, "class", "", "`CLASS` of the claim (default: the first that uses the backend)")
 	cmd.Flags().StringSliceVar(&k.accessModes, "access-mode", []string{"RWO"}, "`MODE`: RWO, ROX, RWX or RWOP")
-	cmd.Flags().BoolVar(&k.block, "block", false, "the storage is used as a raw block device")
+	cmd.Flags().BoolVar(&k.block, "block", false, "the disk is used as a raw device; for one with a file system, give --block=false")
 	cmd.Flags().BoolVar(&k.dryRun, "dry-run", false, "only say what would be done")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		req, err := k.request(args[1], flags.node, cmd.Flags().Changed("class"))
+		req, err := k.request(args[1], flags.node, cmd.Flags().Changed)
 		if err != nil {
 			return err
 		}
@@ -70,12 +70,15 @@ directory's name, a disk's ID, or what 'chandler audit' shows.`,
 	return cmd
 }
 
-func (k *importCommand) request(id, node string, hasClass bool) (req operate.ImportRequest, err error) {
-	req = operate.ImportRequest{ID: id, Node: node, RawBlock: k.block}
+func (k *importCommand) request(id, node string, given func(flag string) bool) (req operate.ImportRequest, err error) {
+	req = operate.ImportRequest{ID: id, Node: node}
 	if id == "" {
 		return req, usageErrorf("the ID is empty")
 	}
-	if hasClass {
+	if given("block") {
+		req.RawBlock = &k.block
+	}
+	if given("class") {
 		req.Class = &k.class
 	}
 	if k.size != "" {

@@ -104,7 +104,7 @@ func NewCluster(clients Clients) *Cluster {
 		Attachments: NewObjects(clients.Attachments, nil),
 		Nodes: NewObjects(clients.Nodes, func(node *corev1.Node) {
 			if node.ManagedFields = nil; clients.Pods == nil {
-				node.Status = corev1.NodeStatus{}
+				node.Status = corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID}}
 			}
 		}),
 	}

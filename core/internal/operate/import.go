@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/chandler-storage/chandler/core/internal/audit"
 	"github.com/chandler-storage/chandler/core/internal/backend"
@@ -29,7 +30,8 @@ type ImportRequest struct {
 	Class       *string
 	Size        int64
 	AccessModes []corev1.PersistentVolumeAccessMode
-	RawBlock    bool
+	// RawBlock has to be given for a disk.
+	RawBlock *bool
 	// Node is where node-local storage is.
 	Node string
 }
@@ -65,7 +67,13 @@ func PlanImport(ctx context.Context, view *world.View, plugin backend.Backend, r
 			return nil, err
 		}
 	}
+	_, isDisk := found.Volume.Source.(sdk.Block)
+	if csi, ok := found.Volume.Source.(sdk.CSI); ok {
+		isDisk = csi.FSType != ""
+	}
 	switch {
+	case isDisk && req.RawBlock == nil:
+		return nil, errors.New("say how the disk is used: --block for a raw device, or --block=false for a file system; a raw disk taken for the other would be formatted")
 	case req.Claim.Name == "":
 		return nil, errors.New("the storage does not say whose it was; name the claim with --as NAMESPACE/NAME")
 	case found.Volume.Capacity == 0 && req.Size == 0:
@@ -76,7 +84,7 @@ func PlanImport(ctx context.Context, view *world.View, plugin backend.Backend, r
 	found.Volume.Capacity = cmp.Or(found.Volume.Capacity, req.Size)
 
 	plan := &Import{Found: found, view: view, plugin: plugin, intent: &record.Intent{
-		Backend: block.Name, Location: at.Location, Size: found.Volume.Capacity, RawBlock: req.RawBlock, AccessModes: req.AccessModes,
+		Backend: block.Name, Location: at.Location, Size: found.Volume.Capacity, RawBlock: ptr.Deref(req.RawBlock, false), AccessModes: req.AccessModes,
 		Claim: record.Claim{Namespace: req.Claim.Namespace, Name: req.Claim.Name},
 		Terms: importTerms(view, block.Name, req.Class),
 	}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,11 +28,36 @@ func Source(volume *kube.Volume) sdk.Source {
 	case s.AWSElasticBlockStore != nil:
 		return sdk.CSI{Driver: "ebs.csi.aws.com", Handle: s.AWSElasticBlockStore.VolumeID, FSType: s.AWSElasticBlockStore.FSType}
 	case s.GCEPersistentDisk != nil:
-		return sdk.CSI{Driver: "pd.csi.storage.gke.io", Handle: s.GCEPersistentDisk.PDName, FSType: s.GCEPersistentDisk.FSType}
+		return sdk.CSI{Driver: "pd.csi.storage.gke.io", Handle: gceHandle(volume), FSType: s.GCEPersistentDisk.FSType}
 	case s.Cinder != nil:
 		return sdk.CSI{Driver: "cinder.csi.openstack.org", Handle: s.Cinder.VolumeID, FSType: s.Cinder.FSType}
 	}
 	return nil
+}
+
+// gceHandle adds the volume's zone, if it names just one: a disk's name is unique only there.
+func gceHandle(volume *kube.Volume) string {
+	name := volume.Spec.GCEPersistentDisk.PDName
+	keys := []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, "topology.gke.io/zone"}
+	var zones []string
+	for _, key := range keys {
+		if label := volume.Labels[key]; label != "" {
+			zones = append(zones, strings.Split(label, "__")...)
+		}
+	}
+	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		for _, term := range affinity.Required.NodeSelectorTerms {
+			for _, requirement := range term.MatchExpressions {
+				if slices.Contains(keys, requirement.Key) && requirement.Operator == corev1.NodeSelectorOpIn {
+					zones = append(zones, requirement.Values...)
+				}
+			}
+		}
+	}
+	if slices.Sort(zones); len(slices.Compact(zones)) != 1 || strings.Contains(name, "/") {
+		return name
+	}
+	return "projects/UNSPECIFIED/zones/" + zones[0] + "/disks/" + name
 }
 
 func (id Identity) volumeSource(backend string, made sdk.Volume) corev1.PersistentVolumeSource {

@@ -60,10 +60,10 @@ func (r *run) watchBackends() {
 // inspect checks what must hold after every step, and has bound claims use their volumes.
 func (r *run) inspect() string {
 	for _, volume := range r.Volumes.All() {
-		place, keeps := placeOf(volume), volume.Spec.PersistentVolumeReclaimPolicy == retain && volume.Annotations[record.Confirmed] == ""
+		place, keeps := placeOf(volume), volume.Spec.PersistentVolumeReclaimPolicy == retain
 		r.letGo[place] = r.letGo[place] || keeps || !record.Stamped(volume)
-		if committed := kube.Terminating(volume) || record.BeingRecycled(volume); !committed || !keeps {
-			r.retained[place] = keeps
+		if committed := kube.Terminating(volume) || record.BeingRecycled(volume); !committed || !keeps || volume.Annotations[record.Confirmed] != "" {
+			r.retained[place] = keeps && volume.Annotations[record.Confirmed] == ""
 		}
 		if volume.Spec.ClaimRef != nil && kube.ClaimUID(volume) == "" {
 			r.rightful[place] = kube.ClaimKey(volume)

@@ -92,6 +92,14 @@ func (d *driver) Resize(ctx context.Context, req sdk.ResizeRequest) (sdk.ResizeR
 	return d.abilities.Resize(ctx, req)
 }
 
+func (d *driver) Find(ctx context.Context, req sdk.FindRequest) (sdk.Entry, error) {
+	entry, err := d.abilities.Find(ctx, req)
+	if d.has("disks") {
+		entry.Volume.Source = sdk.Block{}
+	}
+	return entry, err
+}
+
 func (d *driver) List(ctx context.Context, req sdk.ListRequest) (sdk.ListResponse, error) {
 	switch {
 	case !d.has("torn"):
