@@ -84,6 +84,7 @@ func TestGoldBronzeStandalone(t *testing.T) {
 func TestGoldBronzeOnACluster(t *testing.T) {
 	t.Parallel()
 	cluster := lab.Start(t, lab.Options{ManagerFlags: []string{lab.Unthrottled, "--pvclaimbinder-sync-period=2s"}})
+	cluster.Kubectl(t, "create", "namespace", "chandler-system")
 	filer := standin.StartONTAP(t, cluster.Listen(t))
 	share := ganesha.Start(t, ganesha.Options{Address: lab.ControlPlane, Command: cluster.OnControlPlane})
 
