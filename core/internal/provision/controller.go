@@ -22,12 +22,13 @@ type Controller struct {
 	env      *world.Env
 	observer *Observer
 	queue    *work.Queue
+	doubts   doubts
 }
 
 // New subscribes a provisioner to changes. Start its queues to set it going. The matcher
 // may be nil if chandler is never the binder.
 func New(env *world.Env, matcher *bind.Matcher) *Controller {
-	c := &Controller{env: env, observer: NewObserver(env.View, matcher)}
+	c := &Controller{env: env, observer: NewObserver(env.View, matcher), doubts: doubts{since: time.Now(), last: map[string]time.Time{}}}
 	c.queue = work.New(work.Options{Name: "provision", Sync: c.sync, Lane: c.lane, Routine: kube.Raced, Log: env.Log})
 	env.Claims.OnChange(func(before, after *kube.Claim) {
 		for _, claim := range []*kube.Claim{before, after} {
@@ -117,6 +118,7 @@ func (c *Controller) lane(name string) work.Lane {
 func (c *Controller) sync(ctx context.Context, name string) (time.Duration, error) {
 	for {
 		f, stored := c.observer.Facts(name)
+		c.doubts.extend(name, f)
 		step := Decide(f)
 		if needsFreshFacts(step.Action) {
 			if err := c.refresh(ctx, name, &f); err != nil {

@@ -158,6 +158,7 @@ func (c *Controller) finish(ctx context.Context, claim *kube.Claim, a *attempt, 
 }
 
 func (c *Controller) uncertain(claim *kube.Claim, a *attempt, err error) error {
+	c.doubts.note(a.name())
 	err = fmt.Errorf("backend %q: %w (it may hold the volume already, so it will be asked again)", a.intent.Backend, err)
 	c.failed(claim, err)
 	return err
