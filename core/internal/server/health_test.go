@@ -80,6 +80,7 @@ func TestMetrics(t *testing.T) {
 		`chandler_plugin_restarts_total{backend="local"} 1`,
 		`chandler_plugin_calls_total{backend="fake",call="Create",outcome="unknown"} 1`,
 		`chandler_backend_up{backend="local"} 1`,
+		`chandler_audit_success{backend="local"} 1`,
 	)
 	s.Kill() // the fake's call would hold up an orderly stop
 
