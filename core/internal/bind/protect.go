@@ -64,10 +64,12 @@ func (p *protector) syncVolume(ctx context.Context, name string) (time.Duration,
 		volume.Status.Phase == corev1.VolumeBound {
 		return 0, nil
 	}
-	// The phase trails the claimRef, so a binding may be under way.
-	if claim := p.env.Claims.Cached(kube.ClaimKey(volume)); claim != nil && claim.UID == kube.ClaimUID(volume) &&
-		(claim.Spec.VolumeName == "" || claim.Spec.VolumeName == name) {
-		return 0, nil
+	// The phase trails the claimRef, so a binding may be under way, for a claim that is not cached yet.
+	if uid := kube.ClaimUID(volume); uid != "" {
+		claim, err := p.env.Claims.Fresh(ctx, kube.ClaimKey(volume))
+		if err != nil || claim != nil && claim.UID == uid && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == name) {
+			return 0, err
+		}
 	}
 	_, err := p.env.Volumes.Update(ctx, volume, func(volume *kube.Volume) { kube.RemoveFinalizer(volume, kube.VolumeProtection) })
 	return 0, err
