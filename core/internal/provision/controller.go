@@ -168,7 +168,8 @@ func (c *Controller) refresh(ctx context.Context, name string, f *Facts) error {
 	if err != nil {
 		return err
 	}
-	f.Claim = sameClaim(claim, name)
+	// The answer may have been slow, and another leader quick.
+	f.Claim, f.Volume = sameClaim(claim, name), c.env.Volumes.Cached(name)
 	switch {
 	case f.Intent != nil:
 		f.Volume, err = c.env.Volumes.Fresh(ctx, name)

@@ -49,6 +49,9 @@ func (c *Controller) destroy(ctx context.Context, volume *kube.Volume, plugin ba
 
 	// Other finalizers come off at the same time, and a conflict is no reason to delete again.
 	for uid := volume.UID; volume != nil && volume.UID == uid; {
+		if c.env.Identity.HoldsIntent(c.env.ConfigMaps.Cached(c.env.Identity.IntentKey(volume.Name))) {
+			return nil // a stale Create may bring the storage back; once it has settled, we delete again
+		}
 		_, err := c.env.Volumes.Update(ctx, volume, func(volume *kube.Volume) { kube.RemoveFinalizer(volume, record.Finalizer) })
 		if !apierrors.IsConflict(err) {
 			return err
