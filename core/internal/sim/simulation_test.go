@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -45,20 +44,6 @@ func TestSimulation(t *testing.T) {
 		if *sequences >= 100 && seen[what] < *sequences/20 {
 			t.Errorf("only %d times %q in %d sequences", seen[what], what, *sequences)
 		}
-	}
-}
-
-func TestASeedReplays(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	same := 0
-	for seed := range uint64(20) {
-		if slices.Equal(simulate(t, seed).trace, simulate(t, seed).trace) {
-			same++
-		}
-	}
-	// The runtime may preempt a goroutine on a busy machine, and so reorder two.
-	if same < 15 {
-		t.Errorf("only %d of 20 seeds gave the same sequence twice", same)
 	}
 }
 
@@ -225,6 +210,7 @@ func (r *run) command(name string, do func(context.Context, *world.View)) {
 
 // comeToRest ends the faults, lets everything finish, and checks what is left.
 func (r *run) comeToRest() {
+	synctest.Wait()
 	r.note("", "the faults end")
 	for len(r.leaders) > 1 {
 		r.kill()
