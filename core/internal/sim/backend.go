@@ -58,6 +58,13 @@ func NewBackend(name string) *Backend {
 	}
 }
 
+// SetRefuse sets Refuse while calls may be about to act late.
+func (b *Backend) SetRefuse(refuse func(call string) error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.Refuse = refuse
+}
+
 // Source returns how a node reaches the disk with that name.
 func (b *Backend) Source(name string) sdk.NFS { return sdk.NFS{Server: b.Block.Name, Path: "/" + name} }
 

@@ -216,7 +216,8 @@ func (r *run) comeToRest() {
 		r.kill()
 	}
 	for _, b := range r.Backends {
-		b.Health.Up, b.Refuse, b.Block.Cordoned = true, nil, false
+		b.Health.Up, b.Block.Cordoned = true, false
+		b.SetRefuse(nil)
 	}
 	r.configure("a", "b")
 	// Commands under way finish step by step, so that the ledger sees what they do.

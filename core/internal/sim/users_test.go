@@ -146,8 +146,9 @@ func (r *run) reconfigure() {
 func (r *run) upsetBackend() {
 	b, state := pick(r.random, r.Backends...), pick(r.random, "well", "well", "full", "down", "cordoned")
 	r.note("", "backend %s is %s", b.Block.Name, state)
-	if b.Health.Up, b.Block.Cordoned, b.Refuse = state != "down", state == "cordoned", nil; state == "full" {
-		b.Refuse = refusing("Create", errFull)
+	b.Health.Up, b.Block.Cordoned = state != "down", state == "cordoned"
+	if b.SetRefuse(nil); state == "full" {
+		b.SetRefuse(refusing("Create", errFull))
 	}
 	r.Review()
 }
