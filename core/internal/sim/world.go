@@ -68,6 +68,8 @@ func (w *World) View(role Role, gate Gate) *world.View {
 	identity := Identity
 	identity.Agent = role.Agent
 	view := world.NewView(kube.NewCluster(w.Clients(gate)), identity, func() []status.Backend {
+		w.mu.Lock()
+		defer w.mu.Unlock()
 		backends := make([]status.Backend, len(w.Backends))
 		for i, b := range w.Backends {
 			backends[i] = status.OfBackend(b.Block, b.Health)
@@ -120,8 +122,12 @@ func (w *World) Close() {
 
 // Review tells every process that the configuration or a backend has changed.
 func (w *World) Review() {
+	// The lock also orders the test's changes before the reads of work that a timer wakes.
+	w.mu.Lock()
+	classes := w.Configured
+	w.mu.Unlock()
 	for _, p := range w.processes {
-		p.Env.Catalog.Configure(w.Configured)
+		p.Env.Catalog.Configure(classes)
 		p.controllers.Review()
 	}
 }
