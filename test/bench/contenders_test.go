@@ -4,7 +4,6 @@ package bench_test
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -36,6 +35,7 @@ type subject struct {
 	pids      func() []int
 	onCluster bool
 	stop      func()
+	server    *harness.Server // nil for the peer
 }
 
 // arena is one cluster that every contender uses in turn.
@@ -92,56 +92,6 @@ func chandler(t *testing.T, opts harness.Options) subject {
 	opts.Config, opts.Plugins = chandlerConfig+opts.Config, append(opts.Plugins, "hostpath")
 	opts.Args = append(opts.Args, "--audit-every", "0")
 	server := harness.Start(t, opts)
-	return subject{Client: server.Client, class: "chandler", root: filepath.Join(server.Dir, "volumes"), stop: server.Stop,
+	return subject{Client: server.Client, class: "chandler", root: filepath.Join(server.Dir, "volumes"), stop: server.Stop, server: server,
 		pids: func() []int { return append(server.Plugins(), server.PID()) }}
-}
-
-// TestLeaks kills each provisioner while its storage has acted and not answered,
-// deletes the claims, starts it again, and counts what is left on the storage.
-func TestLeaks(t *testing.T) {
-	const inFlight = 32
-	a := newArena(t)
-	a.RestartManager(t, unthrottled...)
-	interrupt := func(s subject, restart func()) int {
-		for i := range inFlight {
-			s.Create(harness.NewClaim(fmt.Sprint("c", i), s.class, "1Mi"))
-		}
-		harness.Eventually(t, "the storage to act", func() bool { return len(harness.Directories(t, s.root)) == inFlight })
-		s.stop()
-		for i := range inFlight {
-			s.Release(fmt.Sprint("c", i))
-		}
-		restart()
-		// Once it has served a new claim from start to end, and has no intent, it has done all it will.
-		s.warmUp(t)
-		harness.Eventually(t, "the intents to go", func() bool {
-			return a.Kubectl(t, "get", "configmaps", "-A", "-l", "chandler.storage/intent-of", "-o", "name") == ""
-		})
-		return len(harness.Directories(t, s.root))
-	}
-
-	root := t.TempDir()
-	peer := a.startPeer(t, root, "-tuned", "-delay", "1h")
-	theirs := interrupt(subject{Client: a.client(t), class: "peer", root: root, stop: func() { kill(peer) }}, func() { a.startPeer(t, root, "-tuned") })
-
-	dir := t.TempDir()
-	mute := filepath.Join(dir, "volumes.mute")
-	if err := os.WriteFile(mute, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	server := harness.Start(t, harness.Options{Dir: dir, Kubeconfig: a.Kubeconfig, Plugins: []string{"faulty"}, Args: []string{"--lease-duration", "5s"}, Config: `
-		backend "faulty" "local" {
-		  root = "$DIR/volumes"
-		  core { parallel = 32 }
-		}
-		class "chandler" {
-		  use "local" {}
-		}`})
-	ours := interrupt(subject{Client: a.client(t), class: "chandler", root: filepath.Join(dir, "volumes"), stop: server.Kill}, func() {
-		_ = os.Remove(mute) // if it stayed, the claim below would say so
-		server.Start()
-	})
-	if t.Logf("of %d volumes in flight, the peer leaked %d and chandler %d", inFlight, theirs, ours); ours > 0 {
-		t.Error("chandler leaked")
-	}
 }

@@ -35,8 +35,9 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 		}
 		meta := metav1.ObjectMeta{Name: "pvc-" + string(claim.UID)}
 		ref := corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
-		volume := &corev1.PersistentVolume{ObjectMeta: meta, Spec: corev1.PersistentVolumeSpec{
-			AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, ClaimRef: &ref,
+		volume := &corev1.PersistentVolume{ObjectMeta: stamped(meta), Spec: corev1.PersistentVolumeSpec{
+			StorageClassName: "floor",
+			AccessModes:      claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, ClaimRef: &ref,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + meta.Name}},
 		}}
 		for _, write := range []func(){
@@ -45,9 +46,20 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 			},
 			func() { volume, err = volumes.Create(ctx, volume, create) },
 			func() { err = intents.Delete(ctx, meta.Name, metav1.DeleteOptions{}) },
-			func() { volume.Status.Phase = corev1.VolumeBound; _, err = volumes.UpdateStatus(ctx, volume, update) },
-			func() { claim.Spec.VolumeName = volume.Name; claim, err = claims.Update(ctx, claim, update) },
-			func() { claim.Status.Phase = corev1.ClaimBound; _, err = claims.UpdateStatus(ctx, claim, update) },
+			func() {
+				volume.Status.Phase, volume.ManagedFields = corev1.VolumeBound, nil
+				_, err = volumes.UpdateStatus(ctx, volume, update)
+			},
+			func() {
+				claim.Spec.VolumeName, claim.ManagedFields = volume.Name, nil
+				claim.Annotations = map[string]string{"pv.kubernetes.io/bind-completed": "yes", "pv.kubernetes.io/bound-by-controller": "yes"}
+				claim, err = claims.Update(ctx, claim, update)
+			},
+			func() {
+				claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: volume.Spec.AccessModes, Capacity: volume.Spec.Capacity}
+				claim.ManagedFields = nil
+				_, err = claims.UpdateStatus(ctx, claim, update)
+			},
 			func() {
 				_, err = api.Events(s.Namespace).Create(ctx, &corev1.Event{ObjectMeta: meta, InvolvedObject: ref}, create)
 			},
@@ -72,6 +84,15 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 	s.clear(t)
 	harness.Eventually(t, "the claims to go", func() bool { return len(s.Claims()) == 0 })
 	return rate
+}
+
+// stamped adds as much as chandler stamps on a volume, since the server's work grows with it.
+func stamped(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	meta.Labels, meta.Annotations = map[string]string{"floor.test/backend": "local"}, map[string]string{}
+	for i := range 9 {
+		meta.Annotations[fmt.Sprint("floor.test/annotation-", i)] = meta.Name
+	}
+	return meta
 }
 
 // boltFloor returns the claims a second of bare bbolt committing our writes, as

@@ -3,13 +3,33 @@
 package bench_test
 
 import (
-	"bytes"
 	"fmt"
 	"io"
-	"math"
 	"slices"
-	"strings"
 	"text/tabwriter"
+)
+
+type contender string
+
+const (
+	stock       contender = "peer, stock"
+	tunedBeside contender = "peer, tuned, beside a stock cluster"
+	beside      contender = "chandler beside a stock cluster"
+	tuned       contender = "peer and cluster, tuned"
+	takeover    contender = "chandler --takeover binder"
+	floorAPI    contender = "floor: bare API client"
+	standalone  contender = "chandler standalone"
+	floorBolt   contender = "floor: bare bbolt"
+
+	standalone10x   contender = "standalone, 10 times the claims"
+	standalone100x  contender = "standalone, 100 times the claims"
+	slowBackend     contender = "a slow backend"
+	slowCeiling     contender = "what its parallel allows"
+	quickAlone      contender = "a quick backend, alone"
+	quickBesideSlow contender = "a quick backend, beside it"
+	restingPeer     contender = "peer at rest"
+	resting         contender = "chandler at rest"
+	restarted       contender = "chandler, started again"
 )
 
 type measure string
@@ -20,32 +40,70 @@ const (
 	deleteRate   measure = "deletes/s"
 	writesEach   measure = "writes/claim"
 	cpuPerClaim  measure = "CPU ms/claim"
-	idleMemory   measure = "idle MiB"
 	peakMemory   measure = "peak MiB"
 	singleMedian measure = "one claim, ms"
 	singleP99    measure = "one claim p99, ms"
+	totalTime    measure = "seconds"
+	idleMemory   measure = "idle MiB"
+	loadedMemory measure = "loaded MiB"
 )
 
-var (
-	contenders = []string{stock, tunedBeside, beside, tuned, takeover, floorAPI, standalone, floorBolt}
-	measures   = []measure{rate, medianWait, deleteRate, writesEach, cpuPerClaim, idleMemory, peakMemory, singleMedian, singleP99}
-)
+var racers = []contender{stock, tunedBeside, beside, tuned, takeover, floorAPI, standalone, floorBolt}
+
+var tables = []struct {
+	rows    []contender
+	columns []measure
+}{
+	{racers, []measure{rate, medianWait, deleteRate, writesEach, cpuPerClaim, peakMemory, singleMedian, singleP99}},
+	{[]contender{standalone10x, standalone100x}, []measure{totalTime, rate, cpuPerClaim, peakMemory}},
+	{[]contender{slowBackend, slowCeiling, quickAlone, quickBesideSlow}, []measure{rate, totalTime}},
+	{[]contender{restingPeer, resting, restarted}, []measure{idleMemory, loadedMemory, peakMemory}},
+}
+
+// ratios are printed with their targets, where they have one. A miss fails no test: machines differ.
+var ratios = []struct {
+	measure     measure
+	of, to      contender
+	least, most float64
+}{
+	{measure: rate, of: takeover, to: tuned, least: 1.25},
+	{measure: rate, of: takeover, to: stock},
+	{measure: rate, of: takeover, to: floorAPI, least: 0.7},
+	{measure: rate, of: beside, to: tunedBeside, least: 1},
+	{measure: rate, of: beside, to: stock},
+	{measure: writesEach, of: beside, to: tunedBeside, most: 1},
+	{measure: rate, of: standalone, to: tuned},
+	{measure: rate, of: standalone, to: stock, least: 100},
+	{measure: rate, of: standalone, to: floorBolt, least: 0.5},
+	{measure: singleMedian, of: standalone, to: tuned, most: 0.5},
+	{measure: singleP99, of: standalone, to: tuned, most: 0.5},
+	{measure: totalTime, of: standalone100x, to: standalone10x, most: 12},
+	{measure: peakMemory, of: standalone100x, to: standalone10x, most: 10},
+	{measure: idleMemory, of: resting, to: restingPeer, most: 1.5},
+	{measure: loadedMemory, of: resting, to: restingPeer, most: 1.5},
+	{measure: rate, of: slowBackend, to: slowCeiling, least: 0.9},
+	{measure: totalTime, of: quickBesideSlow, to: quickAlone, most: 1.1},
+}
 
 type cell struct {
-	contender string
+	contender contender
 	measure   measure
 }
 
 // results holds each round's figure, in ascending order.
 type results map[cell][]float64
 
-func (r results) add(contender string, m measure, value float64) {
-	r[cell{contender, m}] = append(r[cell{contender, m}], value)
-	slices.Sort(r[cell{contender, m}])
+func (r results) add(name contender, m measure, value float64) {
+	r[cell{name, m}] = append(r[cell{name, m}], value)
+	slices.Sort(r[cell{name, m}])
 }
 
-func (r results) median(contender string, m measure) float64 {
-	values := r[cell{contender, m}]
+// median is zero for what was not measured.
+func (r results) median(name contender, m measure) float64 {
+	values := r[cell{name, m}]
+	if len(values) == 0 {
+		return 0
+	}
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
@@ -56,58 +114,57 @@ func figure(value float64) string {
 	return fmt.Sprintf("%.3g", value)
 }
 
-func (r results) print(out io.Writer) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "median (least-most)")
-	for _, m := range measures {
-		fmt.Fprint(table, "\t", m)
-	}
-	for _, contender := range contenders {
-		fmt.Fprint(table, "\n", contender)
-		for _, m := range measures {
-			fmt.Fprint(table, "\t")
-			if values := r[cell{contender, m}]; len(values) > 0 {
-				fmt.Fprintf(table, "%s (%s-%s)", figure(r.median(contender, m)), figure(values[0]), figure(values[len(values)-1]))
-			}
-		}
-	}
-	fmt.Fprintln(table)
-	_ = table.Flush() // to standard output
-	for _, ratio := range []struct {
-		of, to  string
-		measure measure
-	}{
-		{takeover, tuned, rate}, {takeover, stock, rate}, {takeover, floorAPI, rate},
-		{beside, tunedBeside, rate}, {beside, tunedBeside, writesEach}, {beside, tunedBeside, idleMemory}, {takeover, tuned, peakMemory},
-		{standalone, tuned, rate}, {standalone, stock, rate}, {standalone, floorBolt, rate},
-		{standalone, tuned, singleMedian}, {standalone, tuned, singleP99},
-	} {
-		fmt.Fprintf(out, "%6s  %s: %s / %s\n", figure(r.median(ratio.of, ratio.measure)/r.median(ratio.to, ratio.measure)), ratio.measure, ratio.of, ratio.to)
+func (r results) spread(name contender, m measure) string {
+	switch values := r[cell{name, m}]; len(values) {
+	case 0:
+		return ""
+	case 1:
+		return figure(values[0])
+	default:
+		return fmt.Sprintf("%s (%s-%s)", figure(r.median(name, m)), figure(values[0]), figure(values[len(values)-1]))
 	}
 }
 
-// chart draws the rates as bars, on a logarithmic scale from 1 to 10,000.
-func (r results) chart() []byte {
-	const left, decade, row = 250, 110, 28
-	var svg bytes.Buffer
-	height := row*len(contenders) + 60
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="%d" font-family="sans-serif" font-size="13">`+"\n", height)
-	fmt.Fprintf(&svg, `<rect width="760" height="%d" fill="#fff"/><text x="%d" y="20" font-weight="bold">Claims bound per second (logarithmic)</text>`+"\n", height, left)
-	for power := range 5 {
-		x := left + power*decade
-		fmt.Fprintf(&svg, `<path d="M%d 30V%d" stroke="#ddd"/><text x="%[1]d" y="%[3]d" text-anchor="middle" fill="#666">%.0[4]f</text>`+"\n", x, height-26, height-10, math.Pow10(power))
-	}
-	for i, contender := range contenders {
-		value, y, colour := r.median(contender, rate), 34+i*row, "#999"
-		if strings.HasPrefix(contender, "chandler") {
-			colour = "#1f6feb"
-		} else if strings.HasPrefix(contender, "floor") {
-			colour = "#d5d5d5"
+func (r results) print(out io.Writer) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, t := range tables {
+		rows := slices.DeleteFunc(slices.Clone(t.rows), func(name contender) bool {
+			return !slices.ContainsFunc(t.columns, func(m measure) bool { return r.spread(name, m) != "" })
+		})
+		if len(rows) == 0 {
+			continue
 		}
-		width := max(math.Log10(value), 0) * decade
-		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.0f" height="20" fill="%s"/><text x="%.0f" y="%[2]d">%[9]s</text>`+"\n",
-			left-8, y+15, contender, left, y, width, colour, left+width+6, figure(value))
+		fmt.Fprint(table, "median (least-most)")
+		for _, m := range t.columns {
+			fmt.Fprint(table, "\t", m)
+		}
+		for _, name := range rows {
+			fmt.Fprint(table, "\n", name)
+			for _, m := range t.columns {
+				fmt.Fprint(table, "\t", r.spread(name, m))
+			}
+		}
+		fmt.Fprint(table, "\n\n")
 	}
-	svg.WriteString("</svg>\n")
-	return svg.Bytes()
+	for _, ratio := range ratios {
+		of, to := r.median(ratio.of, ratio.measure), r.median(ratio.to, ratio.measure)
+		if of == 0 || to == 0 {
+			continue
+		}
+		var verdict string
+		if ratio.least > 0 {
+			verdict = fmt.Sprintf("at least %g: %s", ratio.least, met(of/to >= ratio.least))
+		} else if ratio.most > 0 {
+			verdict = fmt.Sprintf("at most %g: %s", ratio.most, met(of/to <= ratio.most))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s / %s\t%s\n", figure(of/to), ratio.measure, ratio.of, ratio.to, verdict)
+	}
+	_ = table.Flush() // to standard output
+}
+
+func met(ok bool) string {
+	if ok {
+		return "met"
+	}
+	return "MISSED"
 }

@@ -6,10 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -38,9 +35,17 @@ func inParallel(t *testing.T, count int, do func(i int) error) {
 	}
 }
 
-// bind makes claims, all at once or each when the last is Bound, and returns how
-// long each took until a watch saw it Bound, and how long they all took.
-func (s subject) bind(t *testing.T, prefix string, count int, oneByOne bool) (waits []time.Duration, total time.Duration) {
+// pace is how a load makes its claims.
+type pace int
+
+const (
+	allAtOnce pace = iota
+	oneByOne       // each when the last is Bound
+)
+
+// bind makes claims, and returns how long each took until a watch saw it Bound,
+// and how long they all took.
+func (s subject) bind(t *testing.T, prefix string, count int, pace pace) (waits []time.Duration, total time.Duration) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Minute)
 	defer cancel()
 	var made sync.Map
@@ -68,11 +73,11 @@ func (s subject) bind(t *testing.T, prefix string, count int, oneByOne bool) (wa
 		return err
 	}
 	began := time.Now()
-	if !oneByOne {
+	if pace == allAtOnce {
 		inParallel(t, count, create)
 	}
 	for i := 0; i < count && !t.Failed(); i++ {
-		if oneByOne {
+		if pace == oneByOne {
 			time.Sleep(20 * time.Millisecond) // for the last one's events
 			inParallel(t, 1, func(int) error { return create(i) })
 		}
@@ -84,6 +89,9 @@ func (s subject) bind(t *testing.T, prefix string, count int, oneByOne bool) (wa
 		}
 	}
 	total = time.Since(began)
+	if t.Failed() {
+		t.FailNow()
+	}
 	slices.Sort(waits)
 	return waits, total
 }
@@ -118,35 +126,6 @@ func (s subject) clear(t *testing.T) time.Duration {
 
 // warmUp returns once every controller involved has shown that it is at work.
 func (s subject) warmUp(t *testing.T) {
-	s.bind(t, "warm", 1, false)
+	s.bind(t, "warm", 1, allAtOnce)
 	s.clear(t)
-}
-
-var writeCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:persistentvolumes|persistentvolumeclaims|configmaps|events)".*verb="(?:POST|PUT|PATCH|DELETE)".*\} (\S+)$`)
-
-// writes counts what anyone has written to the cluster about storage, failed writes included.
-func (s subject) writes(t *testing.T) (total float64) {
-	if !s.onCluster {
-		return 0
-	}
-	for _, match := range writeCounter.FindAllSubmatch(harness.Must(s.API.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t), -1) {
-		total += harness.Must(strconv.ParseFloat(string(match[1]), 64))(t)
-	}
-	return total
-}
-
-// usage returns the processor time so far, and the sum of the processes' peak memory in MiB.
-func (s subject) usage(t *testing.T) (cpu time.Duration, peak float64) {
-	for _, pid := range s.pids() {
-		read := func(file string) string {
-			return string(harness.Must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file)))(t))
-		}
-		_, stat, _ := strings.Cut(read("stat"), ") ")
-		for _, ticks := range strings.Fields(stat)[11:13] {
-			cpu += time.Duration(harness.Must(strconv.Atoi(ticks))(t)) * 10 * time.Millisecond
-		}
-		_, status, _ := strings.Cut(read("status"), "VmHWM:")
-		peak += harness.Must(strconv.ParseFloat(strings.Fields(status)[0], 64))(t) / 1024
-	}
-	return cpu, peak
 }

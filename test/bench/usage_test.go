@@ -1,0 +1,72 @@
+//go:build e2e
+
+package bench_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chandler-storage/chandler/test/harness"
+)
+
+var writeCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:persistentvolumes|persistentvolumeclaims|configmaps|events|storageclasses|volumeattachments|nodes)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+
+// sum adds up the counters that match. There must be some, or a renamed one would read as zero.
+func sum(t *testing.T, counter *regexp.Regexp, metrics []byte) (total float64) {
+	for _, match := range counter.FindAllSubmatch(metrics, -1) {
+		total += harness.Must(strconv.ParseFloat(string(match[1]), 64))(t)
+	}
+	if total == 0 {
+		t.Fatalf("no metric matches %s", counter)
+	}
+	return total
+}
+
+// writes counts what anyone has written to the cluster about storage, failed writes included.
+func (s subject) writes(t *testing.T) float64 {
+	if !s.onCluster {
+		return 0
+	}
+	return sum(t, writeCounter, harness.Must(s.API.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t))
+}
+
+// settle returns the count of writes once it has stopped rising: events trail behind.
+func (s subject) settle(t *testing.T) float64 {
+	for last := s.writes(t); ; {
+		time.Sleep(min(*rest/2, time.Second))
+		now := s.writes(t)
+		if now == last {
+			return now
+		}
+		last = now
+	}
+}
+
+// usage is summed over a subject's processes. Memory is in MiB.
+type usage struct {
+	cpu time.Duration
+	// now is the proportional set size, which counts a page that processes share once.
+	now float64
+	// peak adds up each process's largest resident size, so it errs on the high side.
+	peak float64
+}
+
+func (s subject) usage(t *testing.T) (u usage) {
+	for _, pid := range s.pids() {
+		after := func(file, label string) []string {
+			_, text, _ := strings.Cut(string(harness.Must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file)))(t)), label)
+			return strings.Fields(text)
+		}
+		for _, ticks := range after("stat", ") ")[11:13] {
+			u.cpu += time.Duration(harness.Must(strconv.Atoi(ticks))(t)) * 10 * time.Millisecond
+		}
+		u.now += harness.Must(strconv.ParseFloat(after("smaps_rollup", "\nPss:")[0], 64))(t) / 1024
+		u.peak += harness.Must(strconv.ParseFloat(after("status", "VmHWM:")[0], 64))(t) / 1024
+	}
+	return u
+}
