@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/chandler-storage/chandler/internal/keylock"
 	"github.com/chandler-storage/chandler/internal/pluginv1"
 	"github.com/chandler-storage/chandler/internal/protocol"
 	"github.com/chandler-storage/chandler/internal/schema"
@@ -49,8 +50,8 @@ type server struct {
 	log                  hclog.Logger
 
 	calls       *calls
-	volumes     keyedLock
-	configuring keyedLock
+	volumes     keylock.Locks
+	configuring keylock.Locks
 	configured  atomic.Pointer[configured]
 	stop        func()
 }
@@ -170,7 +171,7 @@ func (s *server) Configure(ctx context.Context, in *pluginv1.ConfigureRequest) (
 		if !protocol.IsDNSLabel(in.GetInstallation()) {
 			return nil, Errorf(Invalid, "the installation %q must be %s", in.GetInstallation(), protocol.DNSLabelRule)
 		}
-		unlock, err := s.configuring.lock(ctx, "")
+		unlock, err := s.configuring.Lock(ctx, "")
 		if err != nil {
 			return nil, Errorf(Unavailable, "an earlier Configure is still running: %w", err)
 		}

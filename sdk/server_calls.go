@@ -35,7 +35,7 @@ func changing[Ability, Out any](ctx context.Context, s *server, call string, in 
 		case ref.Name == "", !static && !protocol.IsDNSLabel(ref.Name):
 			return nil, Errorf(Invalid, "the volume name %q must be %s", ref.Name, protocol.DNSLabelRule)
 		}
-		unlock, err := s.volumes.lock(ctx, ref.Name)
+		unlock, err := s.volumes.Lock(ctx, ref.Name)
 		if err != nil {
 			return nil, Errorf(Unavailable, "waiting for an earlier call on %s: %w", ref.Name, err)
 		}

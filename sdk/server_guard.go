@@ -100,26 +100,3 @@ func (c *calls) drain(limit time.Duration) bool {
 		return false
 	}
 }
-
-// keyedLock is a mutex per key, whose waiters can give up.
-type keyedLock struct {
-	held sync.Map // key -> a channel that is closed on unlock
-}
-
-func (k *keyedLock) lock(ctx context.Context, key string) (unlock func(), err error) {
-	mine := make(chan struct{})
-	for ctx.Err() == nil {
-		other, taken := k.held.LoadOrStore(key, mine)
-		if !taken {
-			return func() {
-				k.held.Delete(key)
-				close(mine)
-			}, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-		}
-	}
-	return nil, ctx.Err()
-}

@@ -137,7 +137,7 @@ func (v *Volumes) Adopt(ctx context.Context, req sdk.AdoptRequest) (sdk.Volume, 
 		return sdk.Volume{}, err
 	}
 	defer r.Close()
-	release, err := v.busy.lock(ctx, directory)
+	release, err := v.busy.Lock(ctx, directory)
 	if err != nil {
 		return sdk.Volume{}, err
 	}

@@ -49,7 +49,7 @@ func (v *Volumes) change(ctx context.Context, ref sdk.Ref, do func(*root, target
 	if t.rel == "" {
 		return do(r, t)
 	}
-	release, err := v.busy.lock(ctx, t.rel)
+	release, err := v.busy.Lock(ctx, t.rel)
 	if err != nil {
 		return err
 	}

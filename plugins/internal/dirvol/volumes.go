@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/chandler-storage/chandler/internal/keylock"
 	"github.com/chandler-storage/chandler/sdk"
 )
 
@@ -15,7 +16,9 @@ import (
 type Volumes struct {
 	tree    Tree
 	options Options
-	busy    locks
+	// busy lets one call at a time work on a directory. The SDK orders calls by
+	// volume name, but static and adopted volumes give one directory several names.
+	busy keylock.Locks
 	// marked says that this process has seen the root's marker. From then on a
 	// root without one is a disk that went away, and no place for new volumes.
 	marked atomic.Bool
