@@ -53,13 +53,13 @@ func (tr *transcript) String() string {
 
 type harness struct {
 	*Manager
-	t           *testing.T
+	t           testing.TB
 	dir         string
 	cfg         config.Backend
 	log, events transcript
 }
 
-func newHarness(t *testing.T) *harness {
+func newHarness(t testing.TB) *harness {
 	h := &harness{t: t, dir: t.TempDir()}
 	h.cfg = config.Backend{Name: "a", Plugin: "fake", Path: fakeplugin.Install(t), Settings: h.settings("first")}
 	h.Manager = NewManager(Options{
@@ -155,7 +155,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -164,7 +164,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,21 +97,33 @@ func TestTheIndexAgreesWithAScan(t *testing.T) {
 	}
 }
 
-// BenchmarkMatch shows how the time to match one claim grows with the free volumes.
+// BenchmarkMatch matches the same claims among few free volumes and among many, in turn.
 func BenchmarkMatch(b *testing.B) {
-	for _, count := range []int{1000, 100_000} {
-		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			d, free := dice{rand.New(rand.NewPCG(1, 2))}, newIndex()
-			for i := range count {
-				free.update(nil, d.volume(fmt.Sprint("v", i), 1<<40))
-			}
-			claims := make([]*kube.Claim, 1024)
-			for i := range claims {
-				claims[i] = d.claim(1 << 40)
-			}
-			for i := 0; b.Loop(); i++ {
-				free.best(claims[i%len(claims)], always, false)
-			}
-		})
+	d := dice{rand.New(rand.NewPCG(1, 2))}
+	claims := make([]*kube.Claim, 4096)
+	for i := range claims {
+		claims[i] = d.claim(1 << 40)
 	}
+	timer := func(volumes int) func() time.Duration {
+		free := newIndex()
+		for i := range volumes {
+			free.update(nil, d.volume(fmt.Sprint("v", i), 1<<40))
+		}
+		return func() time.Duration {
+			began := time.Now()
+			for _, claim := range claims {
+				free.best(claim, always, false)
+			}
+			return time.Since(began)
+		}
+	}
+	timeFew, timeMany := timer(1000), timer(100_000)
+	var few, many time.Duration
+	for b.Loop() {
+		few, many = few+timeFew(), many+timeMany()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(few)/float64(b.N*len(claims)), "ns/among-1,000")
+	b.ReportMetric(float64(many)/float64(b.N*len(claims)), "ns/among-100,000")
+	b.ReportMetric(float64(many)/float64(few), "ratio")
 }

@@ -97,6 +97,10 @@ func (d *driver) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Volume,
 	v := sdk.Volume{ID: req.Name, Capacity: req.Size, Source: sdk.HostPath{Path: d.Dir}, Attributes: map[string]string{
 		"pid": strconv.Itoa(os.Getpid()), "label": d.Label, "parameters": string(req.Parameters),
 	}}
+	if req.Claim.Name == "brief" {
+		v.Attributes = nil
+		return v, nil
+	}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
 		v.Attributes[name] = value
