@@ -65,9 +65,9 @@ func (p *protector) syncVolume(ctx context.Context, name string) (time.Duration,
 		return 0, nil
 	}
 	// The phase trails the claimRef, so a binding may be under way, for a claim that is not cached yet.
-	if uid := kube.ClaimUID(volume); uid != "" {
+	if kube.ClaimUID(volume) != "" {
 		claim, err := p.env.Claims.Fresh(ctx, kube.ClaimKey(volume))
-		if err != nil || claim != nil && claim.UID == uid && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == name) {
+		if err != nil || kube.Holds(claim, volume) {
 			return 0, err
 		}
 	}

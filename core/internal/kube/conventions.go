@@ -114,6 +114,12 @@ func ClaimRef(namespace, name string, uid types.UID) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: name, UID: uid}
 }
 
+// Holds reports whether the claim, which may be nil, is the one in the volume's
+// claimRef, and has that volume or may yet get it.
+func Holds(claim *Claim, volume *Volume) bool {
+	return claim != nil && claim.UID == ClaimUID(volume) && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == volume.Name)
+}
+
 // WasBound reports whether a binder has finished binding the claim at some time.
 func WasBound(claim *Claim) bool { return metav1.HasAnnotation(claim.ObjectMeta, BindCompleted) }
 

@@ -152,7 +152,7 @@ func unowned(ctx context.Context, view *world.View, volume *kube.Volume) error {
 		return nil
 	}
 	claim, err := view.Claims.Fresh(ctx, kube.ClaimKey(volume))
-	if err == nil && claim != nil && claim.UID == kube.ClaimUID(volume) && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == volume.Name) {
+	if err == nil && kube.Holds(claim, volume) {
 		err = fmt.Errorf("volume %s belongs to claim %s, which still exists", volume.Name, kube.Key(claim))
 	}
 	return err
