@@ -60,7 +60,10 @@ func TestBesideAStockManager(t *testing.T) {
 				if i%2 == 0 {
 					s.AwaitVolume("pvc-"+string(brief.UID), "made", func(v *pv) bool { return v != nil })
 				}
-				harness.Eventually(t, "chandler to be asked", func() bool { return s.Claim(brief.Name).Annotations[storageProvisioner] != "" })
+				harness.Eventually(t, "chandler to be asked", func() bool {
+					claim := s.Claim(brief.Name)
+					return claim.Annotations[storageProvisioner] != "" || claim.Status.Phase == corev1.ClaimBound
+				})
 				check(t, c.API.CoreV1().PersistentVolumeClaims(s.name).Delete(t.Context(), brief.Name, metav1.DeleteOptions{}))
 				if volume := s.Bound(kept.Name); volume.Name != "pvc-"+string(kept.UID) {
 					t.Errorf("%s is bound to %s", kept.Name, volume.Name)

@@ -38,6 +38,14 @@ func (x *Index[T]) Get(value string) []T {
 	return x.cache.inOrder(keys)
 }
 
+// Has reports whether any object has the value.
+func (x *Index[T]) Has(value string) bool {
+	x.cache.mu.RLock()
+	defer x.cache.mu.RUnlock()
+	_, ok := x.first[value]
+	return ok || len(x.rest[value]) > 0
+}
+
 func (x *Index[T]) move(key string, before, after T) {
 	var none T
 	if before != none {

@@ -39,8 +39,11 @@ type Facts struct {
 	IntentErr error
 	Backend   *status.Backend
 
-	// Asked says that the binder has found no volume and wants a new one.
-	Asked    bool
+	// Asked says that the binder has found no volume and wants a new one, or is behind and will.
+	Asked bool
+	// BinderDue, if set, is when a binder that has not asked may count as being behind.
+	BinderDue time.Time
+
 	Class    *class.Class
 	ClassErr error
 	// PerNode says that the class's backends run in the node agents.
@@ -102,10 +105,14 @@ func Decide(f Facts) Step {
 		return step(Hold, "%v", f.IntentErr)
 	case f.Intent != nil:
 		return decideIntent(f)
-	case !f.wanted() || !f.Asked:
+	case !f.wanted():
 		return Step{}
+	case f.Asked:
+		return decideClaim(f)
+	case !f.BinderDue.IsZero():
+		return wait(f.BinderDue, "the claim is left to the cluster's binder")
 	}
-	return decideClaim(f)
+	return Step{}
 }
 
 // wanted reports whether the claim would be bound to a volume made now.

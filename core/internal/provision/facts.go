@@ -23,11 +23,12 @@ type Observer struct {
 	matcher *bind.Matcher
 	// waiting finds a claim without a volume by the name that its volume would get.
 	waiting *kube.Index[*kube.Claim]
+	backlog *backlog
 }
 
 // NewObserver returns an observer. The matcher may be nil if the view is never binding.
 func NewObserver(view *world.View, matcher *bind.Matcher) *Observer {
-	return &Observer{view: view, matcher: matcher, waiting: view.Claims.NewIndex(func(claim *kube.Claim) []string {
+	return &Observer{view: view, matcher: matcher, backlog: newBacklog(view), waiting: view.Claims.NewIndex(func(claim *kube.Claim) []string {
 		if claim.Spec.VolumeName != "" {
 			return nil
 		}
@@ -52,7 +53,9 @@ func (o *Observer) Facts(name string) (Facts, *corev1.ConfigMap) {
 		if f.Class, f.ClassErr = view.Catalog.Lookup(kube.ClassOfClaim(claim)); f.Class == nil && f.ClassErr == nil {
 			break
 		}
-		f.Asked = o.asked(claim)
+		if f.Asked = o.asked(claim); !f.Asked && !view.Binding.Load() {
+			f.Asked, f.BinderDue = o.backlog.overdue(claim, f.Now)
+		}
 		f.PerNode = o.perNode(f.Class)
 		node := claim.Annotations[kube.SelectedNode]
 		if f.Node = view.Nodes.Cached(node); f.Node == nil && node != "" && view.Standalone {
