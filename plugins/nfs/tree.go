@@ -18,7 +18,9 @@ type tree struct {
 // Open never makes the root: only the server's operator can.
 func (t tree) Open(ctx context.Context, _ bool) (dirvol.Dir, error) { return t.root(ctx) }
 
-func (t tree) Paths() []string { return []string{t.names[0].Path} }
+func (t tree) Root() string { return t.names[0].Path }
+
+func (tree) Aliases() []string { return nil }
 
 func (t tree) Source(path string) sdk.Source { return sdk.NFS{Server: t.names[0].Server, Path: path} }
 

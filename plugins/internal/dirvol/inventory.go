@@ -73,7 +73,7 @@ func (v *Volumes) Find(ctx context.Context, req sdk.FindRequest) (sdk.Entry, err
 	}
 	r, err := v.look(ctx)
 	if errors.Is(err, errNoRoot) {
-		return sdk.Entry{}, sdk.Errorf(sdk.NotFound, "%s does not exist", v.tree.Paths()[0])
+		return sdk.Entry{}, sdk.Errorf(sdk.NotFound, "%s does not exist", v.tree.Root())
 	} else if err != nil {
 		return sdk.Entry{}, err
 	}
@@ -117,7 +117,7 @@ func (r *root) find(ctx context.Context, rel string) (t target, err error) {
 // directoryOf turns an ID, as an operator typed it, into a directory's name.
 func (v *Volumes) directoryOf(id string) (string, error) {
 	if !path.IsAbs(id) {
-		id = v.tree.Paths()[0] + "/" + id
+		id = v.tree.Root() + "/" + id
 	}
 	rel, err := v.relative(id)
 	if strings.Contains(rel, "/") {

@@ -63,11 +63,11 @@ func (v *Volumes) enter(ctx context.Context, location string) (*root, error) {
 		r.Close()
 	}
 	return nil, sdk.Errorf(sdk.Unavailable, "%s is not the root that this volume was made in; mount the disk or restore the root that has %q in %s/%s",
-		v.tree.Paths()[0], location, ownDir, locationFile)
+		v.tree.Root(), location, ownDir, locationFile)
 }
 
 func (v *Volumes) open(ctx context.Context, create bool) (*root, error) {
-	r := &root{path: v.tree.Paths()[0]}
+	r := &root{path: v.tree.Root()}
 	wasMarked := v.marked.Load()
 	gone := func() error {
 		return sdk.Errorf(sdk.Unavailable, "%s was there and is gone; mount its disk again, or restart chandler to start an empty root", r.pathOf(ownDir))

@@ -118,14 +118,14 @@ func (v *Volumes) checkOurs(ctx context.Context, r *root, name, directory string
 func (v *Volumes) staticPath(source sdk.Source) (string, error) {
 	abs, ok := v.tree.Path(source)
 	if !ok {
-		return "", sdk.Errorf(sdk.NotFound, "%+v is not under %s", source, v.tree.Paths()[0])
+		return "", sdk.Errorf(sdk.NotFound, "%+v is not under %s", source, v.tree.Root())
 	}
 	return v.relative(abs)
 }
 
 // relative returns the part of an absolute path that follows the root.
 func (v *Volumes) relative(abs string) (string, error) {
-	for _, rootPath := range v.tree.Paths() {
+	for _, rootPath := range append([]string{v.tree.Root()}, v.tree.Aliases()...) {
 		rel, under := strings.CutPrefix(path.Clean(abs)+"/", strings.TrimSuffix(rootPath, "/")+"/")
 		if !under {
 			continue
@@ -142,7 +142,7 @@ func (v *Volumes) relative(abs string) (string, error) {
 		}
 		return rel, nil
 	}
-	return "", sdk.Errorf(sdk.NotFound, "%q is not under %s", abs, v.tree.Paths()[0])
+	return "", sdk.Errorf(sdk.NotFound, "%q is not under %s", abs, v.tree.Root())
 }
 
 // checkStatic refuses a static volume that is, or lies inside, a noted one.

@@ -25,8 +25,10 @@ import (
 type Tree interface {
 	// Open returns the root, making it first if create is set.
 	Open(ctx context.Context, create bool) (Dir, error)
-	// Paths returns the clean absolute paths that name the root, the usual one first.
-	Paths() []string
+	// Root returns the root's clean absolute path, without touching the file system.
+	Root() string
+	// Aliases returns other such paths that name the root.
+	Aliases() []string
 	// Source says how a node reaches an absolute path.
 	Source(path string) sdk.Source
 	// Path undoes Source. It returns false for a source on another server.

@@ -15,16 +15,18 @@ var _ dirvol.Tree = Tree("")
 
 // Open returns the root, which may be a symbolic link or a mount point.
 func (t Tree) Open(_ context.Context, create bool) (dirvol.Dir, error) {
-	return openRoot(filepath.Clean(string(t)), create)
+	return openRoot(t.Root(), create)
 }
 
-// Paths returns the root as it was written, and without symbolic links.
-func (t Tree) Paths() []string {
-	paths := []string{filepath.Clean(string(t))}
-	if resolved, err := filepath.EvalSymlinks(paths[0]); err == nil && resolved != paths[0] {
-		paths = append(paths, resolved)
+// Root returns the root as it was written.
+func (t Tree) Root() string { return filepath.Clean(string(t)) }
+
+// Aliases returns the root without symbolic links, if it has any.
+func (t Tree) Aliases() []string {
+	if resolved, err := filepath.EvalSymlinks(t.Root()); err == nil && resolved != t.Root() {
+		return []string{resolved}
 	}
-	return paths
+	return nil
 }
 
 // Source returns a [sdk.HostPath].
