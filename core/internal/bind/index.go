@@ -3,6 +3,7 @@ package bind
 import (
 	"cmp"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/google/btree"
@@ -47,7 +48,10 @@ type entry struct {
 }
 
 func (e entry) compare(other entry) int {
-	return cmp.Or(cmp.Compare(e.capacity, other.capacity), cmp.Compare(e.name, other.name))
+	if e.capacity != other.capacity { // cmp.Or would read both names every time
+		return cmp.Compare(e.capacity, other.capacity)
+	}
+	return cmp.Compare(e.name, other.name)
 }
 
 func newIndex() *index {
@@ -94,28 +98,52 @@ func (x *index) best(claim *kube.Claim, usable func(*kube.Volume) bool, take boo
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	want, selector, least := modesOf(claim.Spec.AccessModes), selectorOf(claim), entry{capacity: kube.Requested(claim)}
+	fits := func(e entry) bool {
+		by, taken := x.taken[e.name]
+		return (!taken || by == claim.UID) && (selector.Empty() || selector.Matches(labels.Set(e.volume.Labels))) && usable(e.volume)
+	}
 	var best entry
-	var bestWidth int
-	for _, key := range x.shelvesFor(claim) {
-		for set, volumes := range x.shelves[key] {
-			if set&want != want {
-				continue
-			}
-			volumes.AscendGreaterOrEqual(least, func(e entry) bool {
-				if by, taken := x.taken[e.name]; taken && by != claim.UID || !selector.Matches(labels.Set(e.volume.Labels)) || !usable(e.volume) {
-					return true
-				}
-				if width := bits.OnesCount8(uint8(set)); best.volume == nil || cmp.Or(cmp.Compare(width, bestWidth), e.compare(best)) < 0 {
-					best, bestWidth = e, width
-				}
-				return false
-			})
+	var bestSpare int
+	// Among many volumes, each one looked at is a miss in the processor's cache. So look at few.
+	for _, shelf := range x.offering(want, x.shelvesFor(claim)) {
+		if best.volume != nil && shelf.spare > bestSpare {
+			break
 		}
+		shelf.volumes.AscendGreaterOrEqual(least, func(e entry) bool {
+			if best.volume != nil && e.compare(best) >= 0 {
+				return false
+			}
+			if !fits(e) {
+				return true
+			}
+			best, bestSpare = e, shelf.spare
+			return false
+		})
 	}
 	if take && best.volume != nil {
 		x.taken[best.name] = claim.UID
 	}
 	return best.volume
+}
+
+// offer is a shelf, and how many more access modes its volumes have than are wanted.
+type offer struct {
+	volumes *shelf
+	spare   int
+}
+
+// offering returns the shelves that have the access modes, those with the fewest to spare first.
+func (x *index) offering(want modes, keys []shelfKey) []offer {
+	offers := make([]offer, 0, 8)
+	for _, key := range keys {
+		for set, volumes := range x.shelves[key] {
+			if set&want == want {
+				offers = append(offers, offer{volumes, bits.OnesCount8(uint8(set &^ want))})
+			}
+		}
+	}
+	slices.SortFunc(offers, func(a, b offer) int { return cmp.Compare(a.spare, b.spare) })
+	return offers
 }
 
 func (x *index) putBack(volume *kube.Volume) {

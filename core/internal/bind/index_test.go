@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/chandler-storage/chandler/core/internal/kube"
+	"github.com/chandler-storage/chandler/core/internal/record"
+	"github.com/chandler-storage/chandler/core/internal/world"
 )
 
 type dice struct{ *rand.Rand }
@@ -105,14 +107,17 @@ func BenchmarkMatch(b *testing.B) {
 		claims[i] = d.claim(1 << 40)
 	}
 	timer := func(volumes int) func() time.Duration {
-		free := newIndex()
-		for i := range volumes {
-			free.update(nil, d.volume(fmt.Sprint("v", i), 1<<40))
+		view := world.NewView(kube.NewCluster(kube.Clients{}), record.Identity{}, nil)
+		free := make([]*kube.Volume, volumes)
+		for i := range free {
+			free[i] = d.volume(fmt.Sprint("v", i), 1<<40)
 		}
+		view.Volumes.Listed(free, "1")
+		matcher := NewMatcher(view)
 		return func() time.Duration {
 			began := time.Now()
 			for _, claim := range claims {
-				free.best(claim, always, false)
+				matcher.Facts(claim)
 			}
 			return time.Since(began)
 		}
