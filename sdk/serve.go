@@ -121,7 +121,12 @@ func (p Plugin[S]) serveDebugger() error {
 }
 
 func newGRPCServer(options []grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(protocol.MaxMessageSize))...)
+	return grpc.NewServer(append(options,
+		grpc.MaxRecvMsgSize(protocol.MaxMessageSize),
+		// A new goroutine would grow its stack on every call. More calls than this still run at once.
+		grpc.NumStreamWorkers(16),
+		grpc.StaticStreamWindowSize(protocol.Window), grpc.StaticConnWindowSize(protocol.Window),
+	)...)
 }
 
 // grpcPlugin hands the server to go-plugin.

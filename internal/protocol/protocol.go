@@ -20,6 +20,10 @@ const SocketDirPrefix = "chandler-"
 // MaxMessageSize bounds a request or a response, in bytes.
 const MaxMessageSize = 16 << 20
 
+// Window is the flow-control window on both sides. Without a fixed one, gRPC
+// probes the socket's bandwidth with a ping for nearly every message.
+const Window = 1 << 20
+
 // Environment variables.
 const (
 	// EnvLifeline is the number of a descriptor that reaches EOF when the core is gone.

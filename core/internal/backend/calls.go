@@ -90,12 +90,12 @@ func outcome(err error) string {
 	return strings.ReplaceAll(sdk.KindOf(err).String(), " ", "_")
 }
 
-func (s *supervisor) Locate(ctx context.Context, req sdk.LocateRequest) (sdk.LocateResponse, error) {
+func (s *supervisor) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
 	return invoke(ctx, s, method{name: "Locate", light: true}, func(ctx context.Context, in *instance) (sdk.LocateResponse, error) {
 		if !in.can.Locate {
 			return sdk.LocateResponse{}, nil
 		}
-		return in.Client.Locate(ctx, req)
+		return in.locator.locate(ctx, in.Client)
 	})
 }
 

@@ -18,6 +18,7 @@ type instance struct {
 	*Process
 	can     client.Abilities
 	started time.Time
+	locator *locator
 	calls   sync.WaitGroup // added to only while the instance is current
 	worked  atomic.Bool    // it has changed a volume, so it is not in a crash loop
 	retired chan struct{}  // closed when it takes no more calls

@@ -34,6 +34,8 @@ var dialOptions = []grpc.DialOption{
 	grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessageSize)),
 	grpc.WithMaxHeaderListSize(1 << 20),
 	grpc.WithIdleTimeout(0),
+	grpc.WithStaticStreamWindowSize(protocol.Window),
+	grpc.WithStaticConnWindowSize(protocol.Window),
 }
 
 // Process is one run of a plugin. Nothing restarts it, and its client applies no limits.
