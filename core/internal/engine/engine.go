@@ -42,7 +42,9 @@ type Mode struct {
 
 // Options says what an engine works on.
 type Options struct {
-	API      kubernetes.Interface
+	API kubernetes.Interface
+	// Connect, if set, is a shorter way to the same API for all but events.
+	Connect  func(kube.Scope) kube.Clients
 	Identity record.Identity
 	Mode     Mode
 	Config   *config.Config
@@ -145,7 +147,11 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 
 func connect(opts Options) kube.Clients {
 	id := opts.Identity
-	clients := kube.Connect(opts.API, kube.Scope{Manager: id.Provisioner, Namespace: id.Namespace, Pods: opts.Mode.Standalone || opts.Mode.Attach})
+	scope := kube.Scope{Manager: id.Provisioner, Namespace: id.Namespace, Pods: opts.Mode.Standalone || opts.Mode.Attach}
+	if opts.Connect != nil {
+		return opts.Connect(scope)
+	}
+	clients := kube.Connect(opts.API, scope)
 	if id.Agent != "" { // or each node would hear of every other's heartbeat
 		clients.Nodes = kube.REST[corev1.Node, *corev1.Node]{
 			API: opts.API.CoreV1().RESTClient(), Resource: "nodes", Fields: fields.OneTermEqualSelector("metadata.name", id.Agent).String(),

@@ -19,6 +19,7 @@ import (
 
 	"github.com/chandler-storage/chandler/core/internal/config"
 	"github.com/chandler-storage/chandler/core/internal/engine"
+	"github.com/chandler-storage/chandler/core/internal/kube"
 	"github.com/chandler-storage/chandler/core/internal/metrics"
 	"github.com/chandler-storage/chandler/core/internal/record"
 	"github.com/chandler-storage/chandler/core/internal/standalone"
@@ -49,6 +50,7 @@ type server struct {
 	Options
 	metrics *metrics.Metrics
 	ready   atomic.Bool
+	connect func(kube.Scope) kube.Clients // nil beside a cluster
 
 	// mu orders reloads and changes of term, so that no engine misses a configuration.
 	mu      sync.Mutex
@@ -98,6 +100,7 @@ func (s *server) runStandalone(ctx context.Context, cfg *config.Config) (err err
 		return err
 	}
 	defer func() { err = errors.Join(err, embedded.Close()) }()
+	s.connect = embedded.Clients
 	api, err := kubernetes.NewForConfig(embedded.RESTConfig())
 	if err != nil {
 		return err
@@ -124,7 +127,7 @@ func (s *server) lead(ctx, term context.Context, api kubernetes.Interface, ident
 	s.mu.Lock()
 	stillStarting := context.AfterFunc(ctx, cutOff) // nothing is under way yet that needs finishing
 	running, err := engine.Start(term, engine.Options{
-		API: api, Identity: identity, Mode: s.Mode, Config: s.config,
+		API: api, Connect: s.connect, Identity: identity, Mode: s.Mode, Config: s.config,
 		Version: s.Version, AuditEvery: s.AuditEvery, Metrics: s.metrics, Log: s.Log,
 	})
 	stillStarting()

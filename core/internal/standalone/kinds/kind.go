@@ -146,18 +146,29 @@ func (r *rules[T, P]) Admit(obj, old Object, classes Classes) error {
 
 func (r *rules[T, P]) Validate(obj, old Object) field.ErrorList {
 	metadata := field.NewPath("metadata")
-	errs := validation.ValidateObjectMetaAccessor(obj, r.namespaced, r.validName, metadata)
+	// Checking every key's syntax is most of the cost, and a write of the status changes none.
+	checked := old != nil && sameMetadata(obj, old)
+	var errs field.ErrorList
+	if !checked {
+		errs = validation.ValidateObjectMetaAccessor(obj, r.namespaced, r.validName, metadata)
+	}
 	if r.validate != nil {
 		errs = append(errs, r.validate(obj.(P))...)
 	}
 	if old == nil || len(errs) > 0 {
 		return errs
 	}
-	errs = validation.ValidateObjectMetaAccessorUpdate(obj, old, metadata)
+	if !checked {
+		errs = validation.ValidateObjectMetaAccessorUpdate(obj, old, metadata)
+	}
 	if r.validateUpdate != nil {
 		errs = append(errs, r.validateUpdate(obj.(P), old.(P))...)
 	}
 	return errs
+}
+
+func sameMetadata(a, b Object) bool {
+	return reflect.DeepEqual(a.(metav1.ObjectMetaAccessor).GetObjectMeta(), b.(metav1.ObjectMetaAccessor).GetObjectMeta())
 }
 
 func (r *rules[T, P]) Warnings(obj, old Object, classes Classes) []string {

@@ -47,6 +47,8 @@ type Request struct {
 // Result is the outcome of a write.
 type Result struct {
 	*store.Record
+	// Written is the record of a create or an update, decoded. It is the caller's to keep.
+	Written  kinds.Object
 	Created  bool
 	Warnings []string
 }
@@ -98,7 +100,7 @@ func (r *Registry) create(req Request, obj kinds.Object) (Result, error) {
 		return Result{}, store.ErrStale
 	}
 	record, err := r.put(req, obj, nil)
-	return Result{Record: record, Created: true, Warnings: warnings}, err
+	return Result{Record: record, Written: obj, Created: true, Warnings: warnings}, err
 }
 
 // Update replaces an object. One without a resource version replaces any.
@@ -166,7 +168,7 @@ func (r *Registry) replace(req Request, obj, old kinds.Object, current *store.Re
 	} else {
 		record, err = r.put(req, obj, current)
 	}
-	return Result{Record: record, Warnings: warnings}, err
+	return Result{Record: record, Written: obj, Warnings: warnings}, err
 }
 
 // Delete removes an object, or marks it as terminating while it has finalizers.

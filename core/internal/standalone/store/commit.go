@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -63,10 +64,7 @@ func (w *write) wait() (*Record, error) {
 func (s *Store) commitUntilClosed() {
 	defer close(s.committed)
 	for first := range s.queue {
-		group := []*write{first}
-		for range len(s.queue) {
-			group = append(group, <-s.queue)
-		}
+		group := s.gather(first)
 		if accepted := s.accept(group); len(accepted) > 0 {
 			if err := s.persist(accepted); err == nil {
 				s.publish(accepted)
@@ -81,6 +79,22 @@ func (s *Store) commitUntilClosed() {
 			close(w.done)
 		}
 	}
+}
+
+// gather lets the goroutines that can run bring their writes, for as long as they
+// do. On a busy machine that saves syncs, and on an idle one it takes no time.
+func (s *Store) gather(first *write) []*write {
+	group := []*write{first}
+	for len(group) < maxGroup {
+		runtime.Gosched()
+		if len(s.queue) == 0 {
+			break
+		}
+		for range min(len(s.queue), maxGroup-len(group)) {
+			group = append(group, <-s.queue)
+		}
+	}
+	return group
 }
 
 // accept gives a version to each write whose object is as its writer read it.
