@@ -4,10 +4,12 @@ package bench_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -69,6 +71,18 @@ func (a *arena) startPeer(t *testing.T, root string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// freshDir returns a directory away from those of earlier turns. Without a journal,
+// ext4 steps over each recently freed inode nearby, and a turn would pay for the last one's deletions.
+func freshDir(t *testing.T) string {
+	const spreadSubdirectories = 0x20000 // FS_TOPDIR_FL
+	parent := harness.Must(os.Open(t.TempDir()))(t)
+	defer parent.Close()
+	if flags, err := unix.IoctlGetUint32(int(parent.Fd()), unix.FS_IOC_GETFLAGS); err == nil {
+		_ = unix.IoctlSetPointerInt(int(parent.Fd()), unix.FS_IOC_SETFLAGS, int(flags|spreadSubdirectories)) // only ext4 has it
+	}
+	return harness.Must(os.MkdirTemp(parent.Name(), ""))(t)
+}
+
 func kill(cmd *exec.Cmd) {
 	_ = cmd.Process.Kill() // it may have been killed before
 	_ = cmd.Wait()
@@ -76,7 +90,7 @@ func kill(cmd *exec.Cmd) {
 
 func (a *arena) withPeer(t *testing.T, manager []string, args ...string) subject {
 	a.RestartManager(t, manager...)
-	root := t.TempDir()
+	root := freshDir(t)
 	cmd := a.startPeer(t, root, args...)
 	return subject{Client: a.client(t), class: "peer", root: root, onCluster: true, pids: func() []int { return []int{cmd.Process.Pid} }, stop: func() { kill(cmd) }}
 }
@@ -91,6 +105,9 @@ func (a *arena) withChandler(t *testing.T, manager []string, args ...string) sub
 func chandler(t *testing.T, opts harness.Options) subject {
 	opts.Config, opts.Plugins = chandlerConfig+opts.Config, append(opts.Plugins, "hostpath")
 	opts.Args = append(opts.Args, "--audit-every", "0")
+	if opts.Dir == "" {
+		opts.Dir = freshDir(t)
+	}
 	server := harness.Start(t, opts)
 	return subject{Client: server.Client, class: "chandler", root: filepath.Join(server.Dir, "volumes"), stop: server.Stop, server: server,
 		pids: func() []int { return append(server.Plugins(), server.PID()) }}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/chandler-storage/chandler/test/harness"
@@ -48,6 +48,7 @@ const (
 func (s subject) bind(t *testing.T, prefix string, count int, pace pace) (waits []time.Duration, total time.Duration) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Minute)
 	defer cancel()
+	api := s.API.CoreV1().PersistentVolumeClaims(s.Namespace)
 	var made sync.Map
 	bound := make(chan time.Duration, count)
 	see := func(obj any) {
@@ -59,9 +60,12 @@ func (s subject) bind(t *testing.T, prefix string, count int, pace pace) (waits 
 	}
 	// An informer resumes the watch when the API server drops it in a burst.
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(s.API.CoreV1().RESTClient(), "persistentvolumeclaims", s.Namespace, fields.Everything()),
-		ObjectType:    &corev1.PersistentVolumeClaim{},
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, obj any) { see(obj) }},
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc:  func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) { return api.List(ctx, opts) },
+			WatchFuncWithContext: api.Watch,
+		},
+		ObjectType: &corev1.PersistentVolumeClaim{},
+		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, obj any) { see(obj) }},
 	})
 	go informer.RunWithContext(ctx)
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
@@ -69,7 +73,7 @@ func (s subject) bind(t *testing.T, prefix string, count int, pace pace) (waits 
 	create := func(i int) error {
 		claim := harness.NewClaim(fmt.Sprint(prefix, i), s.class, "1Mi")
 		made.Store(claim.Name, time.Now())
-		_, err := s.API.CoreV1().PersistentVolumeClaims(s.Namespace).Create(ctx, claim, metav1.CreateOptions{})
+		_, err := api.Create(ctx, claim, metav1.CreateOptions{})
 		return err
 	}
 	began := time.Now()

@@ -39,7 +39,7 @@ func (r results) scale(t *testing.T) {
 // claims before, during and after a backlog for it.
 func (r results) slowBackend(t *testing.T) {
 	const parallel, createTakes = 16, 2 * time.Second
-	dir := t.TempDir()
+	dir := freshDir(t)
 	if err := os.WriteFile(filepath.Join(dir, "slow.slow"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
