@@ -10,6 +10,7 @@ builds:
     env: [CGO_ENABLED=0]
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64]
     flags: [-trimpath]
+    tags: [grpcnotrace] # as in the Makefile
     ldflags:
       - -s -w
       - -X github.com/chandler-storage/chandler/core/internal/cli.buildVersion=v{{ .Version }}

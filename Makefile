@@ -10,11 +10,12 @@ TAG ?= dev
 
 build: bin/chandler $(addprefix bin/,$(PLUGINS))
 
+# gRPC's tracing pages bring in templates, which have the linker keep every method of every type.
 bin/chandler: FORCE
-	go build -o $@ ./core/cmd/chandler
+	go build -tags grpcnotrace -o $@ ./core/cmd/chandler
 
 bin/chandler-plugin-%: FORCE
-	go build -o $@ ./$(wildcard plugins/$*/cmd/$(@F) examples/$*/cmd/$(@F))
+	go build -tags grpcnotrace -o $@ ./$(wildcard plugins/$*/cmd/$(@F) examples/$*/cmd/$(@F))
 
 demo: bin/chandler bin/chandler-plugin-hostpath
 	@examples/demo/run.sh
@@ -39,8 +40,8 @@ soak:
 
 bench:
 	test/lab/install.sh kubernetes
-	go -C test/bench test -tags e2e -v -timeout 0 . -claims 1000 -slow-claims 100 -rounds 3 -chart $(CURDIR)/docs/performance.svg
-	go test ./core/internal/bind -run '^$$' -bench Match
+	go -C test/bench test -tags e2e -v -timeout 0 . -claims 1000 -slow-claims 300 -rounds 3 -rest 1m -chart $(CURDIR)/docs/performance.svg
+	go test -p 1 ./core/internal/bind ./core/internal/backend -run '^$$' -bench . -benchtime 3s -count 5
 
 image:
 	go -C tools run ./image -tag $(TAG)

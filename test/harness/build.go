@@ -21,8 +21,8 @@ func Root() string {
 
 var built sync.Map // binary's name -> func() error
 
-// Build builds chandler and the named plugins, and returns their directory. With
-// CHANDLER_TEST_RACE set, they are built with the race detector.
+// Build builds chandler and the named plugins as a release does, and returns their
+// directory. With CHANDLER_TEST_RACE set, they are built with the race detector.
 func Build(t testing.TB, plugins ...string) string {
 	t.Helper()
 	dir := filepath.Join(Root(), ".cache", "test-bin")
@@ -60,7 +60,7 @@ func build(dir, pkg string, flags []string) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
-	cmd := exec.Command("go", append(append([]string{"build", "-o", dir + "/"}, flags...), ".")...)
+	cmd := exec.Command("go", append(append([]string{"build", "-tags", "grpcnotrace", "-o", dir + "/"}, flags...), ".")...)
 	cmd.Dir = pkg
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)

@@ -26,7 +26,7 @@ func binaries(opts options, scratch string) (files, error) {
 	if opts.bin == "" {
 		dir = scratch
 		ldflags := fmt.Sprintf("-s -w -X %s=%s -X main.version=%[2]s", versionVariable, opts.tag)
-		cmd := exec.Command("go", append([]string{"build", "-trimpath", "-ldflags", ldflags, "-o", dir + "/"}, packages...)...)
+		cmd := exec.Command("go", append([]string{"build", "-trimpath", "-tags", "grpcnotrace", "-ldflags", ldflags, "-o", dir + "/"}, packages...)...)
 		cmd.Dir, cmd.Stderr = opts.source, os.Stderr
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+opts.arch)
 		if err := cmd.Run(); err != nil {

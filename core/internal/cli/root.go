@@ -43,11 +43,18 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := &cobra.Command{
 		Use:           "chandler",
 		Short:         "Turn claims for storage into volumes, and take them back safely",
-		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("chandler {{.Version}}\n")
+	// cobra's own flag prints another line, unless given a template, and those make the program much larger.
+	showVersion := root.Flags().BoolP("version", "v", false, "version for chandler")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*showVersion {
+			return cmd.Help()
+		}
+		_, err := fmt.Fprintln(a.stdout, "chandler", version())
+		return err
+	}
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)

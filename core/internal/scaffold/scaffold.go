@@ -2,7 +2,6 @@
 package scaffold
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"embed"
@@ -13,7 +12,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"text/template"
 
 	"golang.org/x/mod/module"
 
@@ -77,17 +75,24 @@ func (m Module) Write(ctx context.Context, dir string) error {
 	return publish(draft, dir)
 }
 
+// render does without text/template, which would have the linker keep every
+// method of every type in chandler.
 func (m Module) render(dir string) error {
-	files, err := template.ParseFS(templates, "template/*")
+	vendorStep := ""
+	if m.SDKPath != "" {
+		vendorStep = "go mod vendor    # go.mod points at a local copy of the SDK, which the image cannot see\n"
+	}
+	fill := strings.NewReplacer("{{.Name}}", m.Name, "{{.Binary}}", m.Binary(), "{{.GoRelease}}", m.GoRelease(), "{{.VendorStep}}", vendorStep)
+	files, err := templates.ReadDir("template")
 	if err != nil {
 		return err
 	}
-	for _, file := range files.Templates() {
-		var text bytes.Buffer
-		if err := file.Execute(&text, m); err != nil {
+	for _, file := range files {
+		text, err := templates.ReadFile("template/" + file.Name())
+		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, strings.TrimSuffix(file.Name(), ".tmpl")), text.Bytes(), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, strings.TrimSuffix(file.Name(), ".tmpl")), []byte(fill.Replace(string(text))), 0o644); err != nil {
 			return err
 		}
 	}
