@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -28,6 +29,8 @@ type Cache[T Object] struct {
 	mu      sync.RWMutex
 	objects map[string]T
 	indexes []*Index[T]
+	// youngest is the latest creation time that the watch has shown.
+	youngest time.Time
 }
 
 func newCache[T Object](trim func(T)) *Cache[T] {
@@ -62,6 +65,14 @@ func (c *Cache[T]) Len() int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return len(c.objects)
+}
+
+// CurrentAsOf returns a time, by the server's clock, before which the cache has
+// missed no change. It moves only when the watch shows a new object.
+func (c *Cache[T]) CurrentAsOf() time.Time {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.youngest
 }
 
 // OnChange calls handle for every object there is, and then for each change.
@@ -111,6 +122,11 @@ func (c *Cache[T]) Changed(obj T) {
 	defer c.changing.Unlock()
 	c.followed = versionOf(obj)
 	c.setIfNewer(obj)
+	if created := obj.GetCreationTimestamp().Time; created.After(c.CurrentAsOf()) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.youngest = created
+	}
 }
 
 // Deleted implements [Feed].

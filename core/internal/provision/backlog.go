@@ -10,10 +10,11 @@ import (
 
 const (
 	// binderGrace is how long after its creation a claim is left to the cluster's
-	// binder, and lets a volume made along with it reach our cache. Creation times are in whole seconds.
+	// binder, and to a volume that is made along with it. Creation times are in whole seconds.
 	binderGrace = 2 * time.Second
 	// binderSilence is how long a binder may do nothing and still count as being behind, not absent.
 	binderSilence = 5 * time.Second
+	recheckBinder = 250 * time.Millisecond
 )
 
 // backlog tells when a cluster's binder is too far behind to wait for. A stock one
@@ -47,19 +48,28 @@ func handedTo(claim *kube.Claim) string { return claim.Annotations[kube.StorageP
 // to us. Any volume that it might choose, fitting or not, leaves the choice to it.
 func (b *backlog) foregone(claim *kube.Claim) bool {
 	class := kube.ClassOfClaim(claim)
-	return handedTo(claim) == "" && b.view.Classes.Cached(class) != nil &&
-		!b.unclaimed.Has(class) && !b.view.VolumesOfClaim.Has(kube.Key(claim))
+	if kube.WaitsForConsumer(b.view.Classes.Cached(class)) && claim.Annotations[kube.SelectedNode] == "" {
+		return false
+	}
+	return handedTo(claim) == "" && !b.unclaimed.Has(class) && !b.view.VolumesOfClaim.Has(kube.Key(claim))
 }
 
-// overdue reports whether to go ahead with a claim that has not been handed to
-// us. If it is too soon to tell, it returns when to ask again.
+// overdue reports whether to go ahead with a claim of ours that has not been handed
+// to us. If it is too soon to tell, it returns when to ask again.
 func (b *backlog) overdue(claim *kube.Claim, now time.Time) (overdue bool, askAgain time.Time) {
-	if !b.foregone(claim) {
+	// Servers drop watches in a burst. That there is no volume counts only once we
+	// have seen past the claim's time, or its owner could get an empty one in place of theirs.
+	current := b.view.Volumes.CurrentAsOf()
+	due, last := claim.CreationTimestamp.Add(binderGrace), b.lastWrite.Load()
+	switch {
+	case !b.foregone(claim):
 		return false, time.Time{}
-	}
-	if due := claim.CreationTimestamp.Add(binderGrace); now.Before(due) {
+	case now.Before(due):
 		return false, due
+	case last == nil || now.Sub(*last) >= binderSilence:
+		return false, time.Time{}
+	case current.Before(due):
+		return false, now.Add(recheckBinder)
 	}
-	last := b.lastWrite.Load()
-	return last != nil && now.Sub(*last) < binderSilence, time.Time{}
+	return true, time.Time{}
 }
