@@ -120,11 +120,11 @@ func (p Plugin[S]) serveDebugger() error {
 	return grpcServer.Serve(listener)
 }
 
+// newGRPCServer keeps no pool of workers, though that is quicker: a driver that
+// locks its thread and changes it relies on the goroutine ending with the call.
 func newGRPCServer(options []grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append(options,
 		grpc.MaxRecvMsgSize(protocol.MaxMessageSize),
-		// A new goroutine would grow its stack on every call. More calls than this still run at once.
-		grpc.NumStreamWorkers(16),
 		grpc.StaticStreamWindowSize(protocol.Window), grpc.StaticConnWindowSize(protocol.Window),
 	)...)
 }

@@ -29,6 +29,8 @@ func TestMain(m *testing.M) {
 		runCore()
 	case "chandler-plugin-plain":
 		servePlain()
+	case "chandler-plugin-tuned":
+		serveTuned()
 	}
 	os.Exit(m.Run())
 }

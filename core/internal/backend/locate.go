@@ -3,11 +3,16 @@ package backend
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/chandler-storage/chandler/sdk"
 )
+
+// longestShare is how long a caller waits for another's call before it makes its
+// own, so that one call that hangs holds up nobody else.
+const longestShare = 100 * time.Millisecond
 
 // locator lets a burst of claims share calls to Locate. Nobody gets the answer
 // of a call that began before they asked, so it is as fresh as one of their own.
@@ -26,8 +31,10 @@ func newLocator() *locator { return &locator{turn: semaphore.NewWeighted(1)} }
 
 func (l *locator) locate(ctx context.Context, plugin sdk.Locator) (sdk.LocateResponse, error) {
 	earlier := l.begun.Load()
-	if err := l.turn.Acquire(ctx, 1); err != nil {
-		return sdk.LocateResponse{}, sdk.Errorf(sdk.Unavailable, "waiting for the plugin to say where its storage is: %w", err)
+	waiting, cancel := context.WithTimeout(ctx, longestShare)
+	defer cancel()
+	if l.turn.Acquire(waiting, 1) != nil {
+		return plugin.Locate(ctx, sdk.LocateRequest{})
 	}
 	defer l.turn.Release(1)
 	if l.call > earlier {

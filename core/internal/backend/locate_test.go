@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,44 +12,54 @@ import (
 	"github.com/chandler-storage/chandler/sdk"
 )
 
-// slowLocator takes a minute, and answers with the number of the call.
-type slowLocator struct{ calls int }
+// numberedLocator answers with the number of the call, except that one hangs.
+type numberedLocator struct {
+	calls atomic.Int32
+	hangs int32
+}
 
-func (s *slowLocator) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
-	s.calls++
+func (n *numberedLocator) Locate(ctx context.Context, _ sdk.LocateRequest) (sdk.LocateResponse, error) {
+	call, takes := n.calls.Add(1), 10*time.Millisecond
+	if call == n.hangs {
+		takes = 24 * time.Hour
+	}
 	select {
 	case <-ctx.Done():
 		return sdk.LocateResponse{}, ctx.Err()
-	case <-time.After(time.Minute):
-		return sdk.LocateResponse{Location: fmt.Sprint(s.calls)}, nil
+	case <-time.After(takes):
+		return sdk.LocateResponse{Location: fmt.Sprint(call)}, nil
 	}
 }
 
 func TestLocateIsSharedButNeverStale(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		shared := newLocator()
-		var plugin slowLocator
-		var askers sync.WaitGroup
-		ask := func(patience time.Duration, want string) {
-			askers.Go(func() {
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
-				defer cancel()
-				if got, err := shared.locate(ctx, &plugin); got.Location != want || (err == nil) != (want != "") {
-					t.Errorf("got the answer of call %q (%v), want that of %q", got.Location, err, want)
+	type asker struct {
+		patience time.Duration
+		want     string // the call whose answer it gets; none for an error
+	}
+	for name, c := range map[string]struct {
+		hangs  int32
+		askers []asker
+	}{
+		"those who ask during a call share the next": {0, []asker{{time.Second, "1"}, {time.Second, "2"}, {time.Second, "2"}, {time.Second, "2"}}},
+		"one who gives up takes nobody with them":    {0, []asker{{time.Second, "1"}, {15 * time.Millisecond, ""}, {time.Second, "3"}}},
+		"a call that hangs holds up nobody":          {1, []asker{{time.Hour, ""}, {time.Second, "2"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				shared, plugin := newLocator(), &numberedLocator{hangs: c.hangs}
+				var askers sync.WaitGroup
+				for i, a := range c.askers {
+					askers.Go(func() {
+						ctx, cancel := context.WithTimeout(t.Context(), a.patience)
+						defer cancel()
+						if got, err := shared.locate(ctx, plugin); got.Location != a.want || (err == nil) != (a.want != "") {
+							t.Errorf("asker %d got the answer of call %q (%v), want that of %q", i, got.Location, err, a.want)
+						}
+					})
+					synctest.Wait()
 				}
+				askers.Wait()
 			})
-			synctest.Wait()
-		}
-		ask(time.Hour, "1")
-		for range 5 {
-			ask(time.Hour, "2")
-		}
-		ask(time.Second, "")
-		askers.Wait()
-
-		// A caller that gives up takes nobody with it.
-		ask(time.Second, "")
-		ask(time.Hour, "4")
-		askers.Wait()
-	})
+		})
+	}
 }

@@ -169,13 +169,13 @@ func (plainPlugin) Describe(context.Context, *pluginv1.DescribeRequest) (*plugin
 }
 
 // servePlain is a plugin written from docs/protocol.md alone: no SDK, no go-plugin, no TLS.
-func servePlain() {
+func servePlain(options ...grpc.ServerOption) {
 	socket := filepath.Join(os.Getenv("PLUGIN_UNIX_SOCKET_DIR"), "socket")
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		panic(err)
 	}
-	server := grpc.NewServer()
+	server := grpc.NewServer(options...)
 	pluginv1.RegisterPluginServiceServer(server, plainPlugin{})
 	fmt.Printf("1|1|unix|%s|grpc\n", socket)
 	panic(server.Serve(listener))
