@@ -2,8 +2,11 @@ package standalone
 
 import (
 	"context"
+	"errors"
+	"runtime/debug"
 	"strconv"
 
+	"github.com/hashicorp/go-hclog"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +23,7 @@ import (
 // as anyone's, but skip HTTP and the encoding, which cost more than the write.
 func (s *Server) Clients(scope kube.Scope) kube.Clients {
 	at := func(kind *kinds.Kind, namespace string) shortcut {
-		return shortcut{store: s.store, registry: registry.New(s.store), kind: kind, namespace: namespace, manager: scope.Manager}
+		return shortcut{store: s.store, registry: registry.New(s.store), kind: kind, namespace: namespace, manager: scope.Manager, log: s.log}
 	}
 	return kube.Clients{
 		Claims:      direct[*kube.Claim]{at(kinds.Claim, "")},
@@ -37,12 +40,22 @@ type shortcut struct {
 	store    *store.Store
 	registry *registry.Registry
 	kind     *kinds.Kind
+	log      hclog.Logger
 	// namespace, if set, narrows what is listed and followed.
 	namespace, manager string
 }
 
 func (s shortcut) request(obj kinds.Object) registry.Request {
 	return registry.Request{Kind: s.kind, Key: store.KeyOf(obj), Manager: s.manager}
+}
+
+// survive makes a panic fail one write, as it does over HTTP. Else one odd object
+// would end the server, and again at every start.
+func (s shortcut) survive(err *error) {
+	if cause := recover(); cause != nil {
+		s.log.Error("write panicked", "kind", s.kind.Kind, "cause", cause, "stack", string(debug.Stack()))
+		*err = errors.New("the write failed; see the server's log")
+	}
 }
 
 // direct is a [kube.Client] that calls the registry.
@@ -66,16 +79,19 @@ func (d direct[T]) Get(ctx context.Context, key string) (obj T, err error) {
 	return record.Object().(T), nil
 }
 
-func (d direct[T]) Create(ctx context.Context, obj T) (T, error) {
+func (d direct[T]) Create(ctx context.Context, obj T) (_ T, err error) {
+	defer d.survive(&err)
 	// A new object may share parts with cached ones, which defaulting must not touch.
 	return d.written(d.registry.Create(ctx, d.request(obj), obj.DeepCopyObject().(T)))
 }
 
-func (d direct[T]) Update(ctx context.Context, obj T) (T, error) {
+func (d direct[T]) Update(ctx context.Context, obj T) (_ T, err error) {
+	defer d.survive(&err)
 	return d.written(d.registry.Update(ctx, d.request(obj), obj))
 }
 
-func (d direct[T]) UpdateStatus(ctx context.Context, obj T) (T, error) {
+func (d direct[T]) UpdateStatus(ctx context.Context, obj T) (_ T, err error) {
+	defer d.survive(&err)
 	req := d.request(obj)
 	req.Status = true
 	return d.written(d.registry.Update(ctx, req, obj))
@@ -88,8 +104,9 @@ func (direct[T]) written(result registry.Result, err error) (obj T, _ error) {
 	return result.Written.(T), nil
 }
 
-func (d direct[T]) Delete(ctx context.Context, obj T) error {
-	_, err := d.registry.Delete(ctx, d.request(obj), &metav1.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())})
+func (d direct[T]) Delete(ctx context.Context, obj T) (err error) {
+	defer d.survive(&err)
+	_, err = d.registry.Delete(ctx, d.request(obj), &metav1.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())})
 	return err
 }
 

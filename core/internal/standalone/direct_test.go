@@ -116,3 +116,13 @@ func TestTheEngineFollowsItsNamespaceEvenAfterFallingBehind(t *testing.T) {
 		holds("stalls")
 	})
 }
+
+func TestAPanicFailsOnlyItsWrite(t *testing.T) {
+	volumes := start(t, standalone.Options{}).Clients(scope).Volumes
+	_, created := volumes.Create(t.Context(), nil)
+	_, updated := volumes.Update(t.Context(), nil)
+	_, statusUpdated := volumes.UpdateStatus(t.Context(), nil)
+	for _, err := range []error{created, updated, statusUpdated, volumes.Delete(t.Context(), nil)} {
+		wantError(t, err, "see the server's log")
+	}
+}

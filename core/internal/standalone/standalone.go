@@ -47,6 +47,7 @@ type Server struct {
 	handler  http.Handler
 	http     *http.Server
 	url      string
+	log      hclog.Logger
 
 	lifetime context.Context
 	stop     context.CancelFunc
@@ -62,7 +63,7 @@ func Start(ctx context.Context, options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{}
+	s := &Server{log: log}
 	if s.dir, err = lockDataDir(options.Dir); err != nil {
 		return nil, err
 	}

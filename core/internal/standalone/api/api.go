@@ -70,7 +70,7 @@ type handler func(http.ResponseWriter, *http.Request) error
 
 func (s *server) route(pattern string, handle handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		// net/http would recover too, but the engine's requests do not pass through it.
+		// net/http would recover too, but requests from this process do not pass through it.
 		defer func() {
 			if cause := recover(); cause != nil {
 				s.log.Error("request panicked", "method", r.Method, "path", r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
