@@ -65,7 +65,7 @@ func (r results) race(t *testing.T, name contender, s subject, count int) {
 	writes, before := s.writes(t), s.usage(t)
 	waits, total := s.bind(t, "c", count, allAtOnce)
 	s.check(t, count)
-	writes = s.settle(t) - writes
+	writes = s.settle(t, time.Second) - writes
 	after := s.usage(t)
 	r.add(name, rate, float64(count)/total.Seconds())
 	r.add(name, medianWait, waits[count/2].Seconds())

@@ -104,7 +104,7 @@ func (a *arena) withChandler(t *testing.T, manager []string, args ...string) sub
 
 func chandler(t *testing.T, opts harness.Options) subject {
 	opts.Config, opts.Plugins = chandlerConfig+opts.Config, append(opts.Plugins, "hostpath")
-	opts.Args = append(opts.Args, "--audit-every", "0")
+	opts.Args = append([]string{"--audit-every", "0"}, opts.Args...)
 	if opts.Dir == "" {
 		opts.Dir = freshDir(t)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,6 +28,17 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 	s, ctx, api := subject{Client: a.client(t)}, t.Context(), a.API.CoreV1()
 	claims, intents, volumes := api.PersistentVolumeClaims(s.Namespace), api.ConfigMaps("chandler-system"), api.PersistentVolumes()
 	create, update := metav1.CreateOptions{}, metav1.UpdateOptions{}
+	// As chandler's do, events go one by one, and nobody waits for them.
+	events := make(chan *corev1.Event, count)
+	var sender errgroup.Group
+	sender.Go(func() error {
+		for event := range events {
+			if _, err := api.Events(s.Namespace).Create(ctx, event, create); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	began := time.Now()
 	inParallel(t, count, func(i int) error {
 		claim, err := claims.Create(ctx, harness.NewClaim(fmt.Sprint("c", i), "floor", "1Mi"), create)
@@ -45,6 +57,7 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 				_, err = intents.Create(ctx, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"intent": strings.Repeat("x", 400)}}, create)
 			},
 			func() { volume, err = volumes.Create(ctx, volume, create) },
+			func() { events <- &corev1.Event{ObjectMeta: meta, InvolvedObject: ref} },
 			func() { err = intents.Delete(ctx, meta.Name, metav1.DeleteOptions{}) },
 			func() {
 				volume.Status.Phase, volume.ManagedFields = corev1.VolumeBound, nil
@@ -60,9 +73,6 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 				claim.ManagedFields = nil
 				_, err = claims.UpdateStatus(ctx, claim, update)
 			},
-			func() {
-				_, err = api.Events(s.Namespace).Create(ctx, &corev1.Event{ObjectMeta: meta, InvolvedObject: ref}, create)
-			},
 		} {
 			if write(); err != nil {
 				return err
@@ -71,6 +81,10 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 		return nil
 	})
 	rate := float64(count) / time.Since(began).Seconds()
+	close(events)
+	if err := sender.Wait(); err != nil {
+		t.Fatal(err)
+	}
 
 	// There is no binder to release these.
 	all := s.Volumes()
@@ -81,7 +95,7 @@ func (a *arena) apiFloor(t *testing.T, count int) float64 {
 		}
 		return volumes.Delete(ctx, all[i].Name, metav1.DeleteOptions{})
 	})
-	s.clear(t)
+	s.release(t)
 	harness.Eventually(t, "the claims to go", func() bool { return len(s.Claims()) == 0 })
 	return rate
 }

@@ -28,7 +28,8 @@ func TestLeaks(t *testing.T) {
 		}
 		restart()
 		// Once it has served a new claim from start to end, and has no intent, it has done all it will.
-		s.warmUp(t)
+		s.bind(t, "new", 1, allAtOnce)
+		s.release(t)
 		harness.Eventually(t, "the intents to go", func() bool {
 			return a.Kubectl(t, "get", "configmaps", "-A", "-l", "chandler.storage/intent-of", "-o", "name") == ""
 		})

@@ -114,8 +114,8 @@ func (s subject) check(t *testing.T, count int) {
 	}
 }
 
-// clear deletes every claim, and returns how long it took until no volume was left.
-func (s subject) clear(t *testing.T) time.Duration {
+// release deletes every claim, and returns how long it took until no volume was left.
+func (s subject) release(t *testing.T) time.Duration {
 	claims, began := s.Claims(), time.Now()
 	inParallel(t, len(claims), func(i int) error {
 		return s.API.CoreV1().PersistentVolumeClaims(s.Namespace).Delete(t.Context(), claims[i].Name, metav1.DeleteOptions{})
@@ -126,6 +126,15 @@ func (s subject) clear(t *testing.T) time.Duration {
 		}
 	}
 	return time.Since(began)
+}
+
+// clear is release, and fails unless the storage is gone too.
+func (s subject) clear(t *testing.T) time.Duration {
+	took := s.release(t)
+	if left := harness.Directories(t, s.root); len(left) > 0 {
+		t.Fatalf("%d directories are left", len(left))
+	}
+	return took
 }
 
 // warmUp returns once every controller involved has shown that it is at work.

@@ -29,7 +29,7 @@ const (
 	quickBesideSlow contender = "a quick backend, beside it"
 	restingPeer     contender = "peer at rest"
 	resting         contender = "chandler at rest"
-	restarted       contender = "chandler, started again"
+	restarted       contender = "chandler, started again, with an audit"
 )
 
 type measure string

@@ -88,7 +88,7 @@ func (r results) atRest(t *testing.T, a *arena, count int) {
 		s.check(t, count/2)
 	}
 
-	writes, calls := ours.settle(t), pluginCalls(t, ours.server)
+	writes, calls := ours.settle(t, 5*time.Second), pluginCalls(t, ours.server)
 	time.Sleep(*rest)
 	writes, calls = ours.writes(t)-writes, pluginCalls(t, ours.server)-calls
 	if t.Logf("in %s at rest with %d bound claims: %.0f API writes and %.0f plugin calls", *rest, count, writes, calls); writes+calls > 0 {
@@ -100,21 +100,31 @@ func (r results) atRest(t *testing.T, a *arena, count int) {
 		r.add(name, peakMemory, usage.peak)
 	}
 
-	// A start lists everything at once, which is what a memory limit has to allow for.
-	ours.server.Stop()
-	ours.server.Start()
+	// A start lists everything at once, and so does an audit. A memory limit has to allow for both.
+	ours.stop()
+	ours = chandler(t, harness.Options{Dir: ours.server.Dir, Kubeconfig: a.Kubeconfig, Args: []string{"--metrics-listen", "127.0.0.1:0", "--audit-every", "2s"}})
+	harness.Eventually(t, "an audit", func() bool { return auditDone.Match(metricsOf(t, ours.server)) })
 	r.add(restarted, peakMemory, ours.usage(t).peak)
 }
 
 var (
 	metricsAddress = regexp.MustCompile(`serving health and metrics: address=(\S+)`)
 	callCounter    = regexp.MustCompile(`(?m)^chandler_plugin_calls_total\{.*\} (\S+)$`)
+	auditDone      = regexp.MustCompile(`(?m)^chandler_audit_success\{.*\} 1$`)
 )
 
 // pluginCalls counts all but health checks.
 func pluginCalls(t *testing.T, server *harness.Server) float64 {
-	address := metricsAddress.FindStringSubmatch(server.Log())[1]
-	response := harness.Must(http.DefaultClient.Do(harness.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil))(t)))(t)
+	return sum(t, callCounter, metricsOf(t, server))
+}
+
+func metricsOf(t *testing.T, server *harness.Server) []byte {
+	starts := metricsAddress.FindAllStringSubmatch(server.Log(), -1)
+	request := harness.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+starts[len(starts)-1][1]+"/metrics", nil))(t)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
-	return sum(t, callCounter, harness.Must(io.ReadAll(response.Body))(t))
+	return harness.Must(io.ReadAll(response.Body))(t)
 }

@@ -36,9 +36,9 @@ func (s subject) writes(t *testing.T) float64 {
 }
 
 // settle returns the count of writes once it has stopped rising: events trail behind.
-func (s subject) settle(t *testing.T) float64 {
+func (s subject) settle(t *testing.T, quiet time.Duration) float64 {
 	for last := s.writes(t); ; {
-		time.Sleep(min(*rest/2, time.Second))
+		time.Sleep(quiet)
 		now := s.writes(t)
 		if now == last {
 			return now
