@@ -12,7 +12,6 @@ import (
 
 	"github.com/chandler-storage/chandler/core/internal/manifest"
 	"github.com/chandler-storage/chandler/core/internal/standalone/kinds"
-	"github.com/chandler-storage/chandler/internal/suggest"
 )
 
 // storageKinds are those that apply and delete take from files, each before those that refer to it.
@@ -91,7 +90,7 @@ func storageKind(document manifest.Document) (*kinds.Kind, error) {
 	for _, kind := range storageKinds {
 		names = append(names, kind.Kind)
 	}
-	if near := suggest.Nearest(document.Kind, names); near != "" {
+	if near := manifest.Nearest(document.Kind, names); near != "" {
 		return nil, fmt.Errorf("unknown kind %q (did you mean %q?)", document.Kind, near)
 	}
 	return nil, nil
