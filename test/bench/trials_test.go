@@ -108,9 +108,8 @@ func (r results) atRest(t *testing.T, a *arena, count int) {
 }
 
 var (
-	metricsAddress = regexp.MustCompile(`serving health and metrics: address=(\S+)`)
-	callCounter    = regexp.MustCompile(`(?m)^chandler_plugin_calls_total\{.*\} (\S+)$`)
-	auditDone      = regexp.MustCompile(`(?m)^chandler_audit_success\{.*\} 1$`)
+	callCounter = regexp.MustCompile(`(?m)^chandler_plugin_calls_total\{.*\} (\S+)$`)
+	auditDone   = regexp.MustCompile(`(?m)^chandler_audit_success\{.*\} 1$`)
 )
 
 // pluginCalls counts all but health checks.
@@ -119,8 +118,7 @@ func pluginCalls(t *testing.T, server *harness.Server) float64 {
 }
 
 func metricsOf(t *testing.T, server *harness.Server) []byte {
-	starts := metricsAddress.FindAllStringSubmatch(server.Log(), -1)
-	request := harness.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+starts[len(starts)-1][1]+"/metrics", nil))(t)
+	request := harness.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.MetricsURL(), nil))(t)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		t.Fatal(err)

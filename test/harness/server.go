@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -196,4 +197,12 @@ func (s *Server) Plugins() []int {
 func (s *Server) Log() string {
 	text, _ := os.ReadFile(filepath.Join(s.Dir, "server.log")) // empty before the first start
 	return string(text)
+}
+
+var metricsAddress = regexp.MustCompile(`serving health and metrics: address=(\S+)`)
+
+// MetricsURL returns where the latest start serves its metrics. It needs --metrics-listen.
+func (s *Server) MetricsURL() string {
+	starts := metricsAddress.FindAllStringSubmatch(s.Log(), -1)
+	return "http://" + starts[len(starts)-1][1] + "/metrics"
 }

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -83,7 +82,7 @@ func TestASecretStaysSecret(t *testing.T) {
 		"log":     s.Log(),
 		"status":  s.Run("status", "-o", "json"),
 		"store":   string(harness.Must(os.ReadFile(filepath.Join(s.DataDir(), "chandler.db")))(t)),
-		"metrics": get(t, http.DefaultClient, "http://"+regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(s.Log())[1]+"/metrics", http.StatusOK),
+		"metrics": get(t, http.DefaultClient, s.MetricsURL(), http.StatusOK),
 	}
 	for _, pid := range s.Plugins() {
 		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline")

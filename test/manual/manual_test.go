@@ -53,7 +53,7 @@ func TestExampleClaimsBind(t *testing.T) {
 func TestAlertsUseMetricsThatExist(t *testing.T) {
 	s := harness.Start(t, harness.Options{Plugins: []string{"hostpath"}, Args: []string{"--metrics-listen", "127.0.0.1:0", "--audit-every", "100ms"}})
 	s.Run("claim", "c", "--size", "1Mi")
-	url := "http://" + regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(s.Log())[1] + "/metrics"
+	url := s.MetricsURL()
 	for _, name := range regexp.MustCompile(`chandler_\w+`).FindAllString(read(t, files(t, "deploy/alerts.yaml")[0]), -1) {
 		harness.Eventually(t, "the metric "+name, func() bool {
 			response, err := http.Get(url)
